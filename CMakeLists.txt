@@ -36,8 +36,8 @@ if(NOT CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   list(FILTER library_sources EXCLUDE REGEX "isa_avx")
 endif()
 set_source_files_properties(${isa}plain.c PROPERTIES COMPILE_OPTIONS "-O3")
-set_source_files_properties(${isa}avx2.c PROPERTIES COMPILE_OPTIONS "-O3;-mavx2;-mfma")
-set_source_files_properties(${isa}avx512.c PROPERTIES COMPILE_OPTIONS "-O3;-mavx512f;-mfma")
+set_source_files_properties(${isa}avx2.c PROPERTIES COMPILE_OPTIONS "-O3;-mavx2;-mfma;-mf16c")
+set_source_files_properties(${isa}avx512.c PROPERTIES COMPILE_OPTIONS "-O3;-mavx512f;-mfma;-mf16c")
 
 file(GLOB kernel_sources CONFIGURE_DEPENDS src/backend/settings.h src/backend/gpu/arguments.h
      src/backend/gpu/kernels/*.cl)

@@ -11,7 +11,7 @@ build = cmake -S . -B $(1) -DCMAKE_RULE_MESSAGES=OFF -DCMAKE_TARGET_MESSAGES=OFF
 	&& cmake --build $(1) --target $(2) -j $(JOBS)
 
 .PHONY: all demo test test-programs gpu-tools test-gpu gpu-check sanitize peers conformance lint format docs check-full bench bench-updates bench-data \
-	bench-translation bench-tuning clean help
+	bench-translation bench-tuning bench-fitting bench-precision clean help
 .NOTPARALLEL:
 
 all: ## Build build/snug, installing the packages that are missing
@@ -69,7 +69,7 @@ check-full: gpu-tools ## The tests with ten times the seeds, older processors, a
 	@scripts/emulate.sh
 	@$(PEERS)/python -m pytest -q -rs tests/conformance
 
-bench: bench-updates bench-data bench-translation bench-tuning ## All benchmarks, one after the other
+bench: bench-updates bench-data bench-translation bench-tuning bench-fitting bench-precision ## All benchmarks, one after the other
 
 bench-updates: all peers ## Time updates beside PyTorch's
 	@scripts/setup.sh text
@@ -86,6 +86,13 @@ bench-translation: all peers ## Train on Multi30k, and translate beside CTransla
 
 bench-tuning: all peers ## Run the examples of fine-tuning. SHAKESPEARE= names that text, and MULTI30K= as above
 	@$(PEERS)/python bench/tuning.py $(SHAKESPEARE) $(MULTI30K)
+
+bench-fitting: all peers ## Train GPT-2 large and Flan-T5-XXL in 4 GiB. Needs 22 GiB of memory and 15 of disk
+	@scripts/setup.sh text
+	@$(PEERS)/python bench/fitting.py $(FITTING)
+
+bench-precision: all peers ## Fine-tune in 16, 8 and 4 bits beside fp32. SHAKESPEARE= and MULTI30K= as above
+	@$(PEERS)/python bench/precision.py $(SHAKESPEARE) $(MULTI30K)
 
 clean: ## Remove all that was built or installed under build/
 	rm -rf build

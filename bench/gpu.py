@@ -22,7 +22,7 @@ TEXT = HERE / "text.txt"
 AIM = 1.1
 ROUNDS = 3
 WARM_UP_UPDATES = 3
-TOLERANCES = {"fp32": 1e-4, "bf16": 2e-2}
+TOLERANCES = {"fp32": 1e-4, "bf16": 2e-2, "fp16": 2e-2}
 FAMILIES = {"gpt-tiny": False, "smollm2-135m": False, "transformer-tiny": True, "flan-t5-small": True}
 
 
@@ -112,7 +112,7 @@ def main() -> None:
         data: list[list[object]] = [["--data", TEXT], write_pairs(Path(scratch))]
         results = [follows_cpu(arch, data[pairs], arguments.device, precisions) for arch, pairs in FAMILIES.items()]
         snug("prepare", "--arch=gpt2", "--data", TEXT, "--valid-share=0", "--out", f"{scratch}/text")
-        for precision in reversed(precisions):
+        for precision in (name for name in reversed(precisions) if name != "fp16"):
             time_sides(arguments, precision, f"{scratch}/text/data")
     sys.exit(0 if all(results) else 1)
 

@@ -18,9 +18,9 @@ struct cli_command {
     snug_status (*run)(snug_options *options, const char *operand, struct console *console, snug_error *error);
 };
 
-extern const struct cli_command train_command, plan_command, prepare_command, peek_command, tokenize_command,
-    eval_command, generate_command, translate_command, score_command, export_command, import_command, verify_command,
-    doctor_command;
+extern const struct cli_command train_command, plan_command, bench_command, prepare_command, peek_command,
+    tokenize_command, eval_command, generate_command, translate_command, score_command, export_command, import_command,
+    verify_command, doctor_command;
 
 struct arguments {
     snug_options *options;

@@ -9,9 +9,9 @@
 #include <string.h>
 
 static const struct cli_command *const commands[] = {
-    &train_command,  &plan_command,     &prepare_command,   &peek_command,  &tokenize_command,
-    &eval_command,   &generate_command, &translate_command, &score_command, &export_command,
-    &import_command, &verify_command,   &doctor_command};
+    &train_command,    &plan_command,   &bench_command,    &prepare_command,   &peek_command,
+    &tokenize_command, &eval_command,   &generate_command, &translate_command, &score_command,
+    &export_command,   &import_command, &verify_command,   &doctor_command};
 
 static void print_overview(FILE *to) {
     fputs("snug trains transformers on the hardware that you have.\n\nUsage: snug COMMAND [options]\n\n", to);

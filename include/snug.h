@@ -53,8 +53,8 @@ typedef struct snug_options snug_options;
 
 SNUG_API const char *snug_version(void);
 
-/* `command` is "train", "plan", "prepare", "peek", "tokenize", "eval", "generate", "translate", "score", "export",
- * "import" or "doctor". Returns NULL on failure. */
+/* `command` is "train", "plan", "bench", "prepare", "peek", "tokenize", "eval", "generate", "translate", "score",
+ * "export", "import" or "doctor". Returns NULL on failure. */
 SNUG_API snug_options *snug_options_create(const char *command, snug_error *error);
 SNUG_API void snug_options_free(snug_options *options);
 
@@ -66,6 +66,7 @@ SNUG_API snug_status snug_options_load(snug_options *options, const char *path, 
 
 SNUG_API snug_status snug_train(const snug_options *options, const snug_observer *observer, snug_error *error);
 SNUG_API snug_status snug_plan(const snug_options *options, const snug_observer *observer, snug_error *error);
+SNUG_API snug_status snug_bench(const snug_options *options, const snug_observer *observer, snug_error *error);
 SNUG_API snug_status snug_prepare(const snug_options *options, const snug_observer *observer, snug_error *error);
 SNUG_API snug_status snug_peek(const snug_options *options, const snug_observer *observer, snug_error *error);
 SNUG_API snug_status snug_tokenize(const snug_options *options, const snug_observer *observer, snug_error *error);

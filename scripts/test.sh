@@ -17,7 +17,11 @@ for name in "${names[@]}"; do
     while (($(jobs -rp | wc -l) >= $(nproc))); do
         wait -n
     done
-    { "$build/tests/$name" >"$logs/$name" 2>&1 || touch "$logs/$name.failed"; } &
+    {
+        began=$SECONDS
+        "$build/tests/$name" >"$logs/$name" 2>&1 || touch "$logs/$name.failed"
+        echo $((SECONDS - began)) >"$logs/$name.seconds"
+    } &
 done
 wait
 
@@ -32,7 +36,7 @@ for name in "${names[@]}"; do
         echo "FAILED  $name"
         grep -v -e '^\[ RUN ' -e '^\[ *OK ' "$logs/$name"
     else
-        echo "ok      $name"
+        echo "ok      $name ($(<"$logs/$name.seconds") s)"
         grep -A 1 '^skipped because' "$logs/$name" | sed '/^--$/d; s/^/        /' || true
     fi
 done

@@ -19,7 +19,7 @@ foreach(source ${test_sources})
   target_link_libraries(${name} PRIVATE test_support)
   add_dependencies(tests ${name})
 endforeach()
-target_link_options(test_faults PRIVATE "LINKER:--wrap=write,--wrap=fsync,--wrap=rename,--wrap=renameat2")
+target_link_options(test_faults PRIVATE "LINKER:--wrap=write,--wrap=pwrite,--wrap=fsync,--wrap=rename,--wrap=renameat2")
 
 add_executable(probe conformance/probe.c)
 target_link_libraries(probe PRIVATE snug_library)

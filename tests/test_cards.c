@@ -82,3 +82,15 @@ TEST(sm_90_does_likewise) {
 TEST(sm_120_does_likewise) {
     check_card(120, REACH_ALL);
 }
+
+TEST(a_tiny_model_trains_in_fp16_on_a_p100) {
+    require_reach(REACH_COMMON);
+    use_standin(60);
+    check_training_in_fp16("cuda:0");
+}
+
+TEST(recomputation_and_offload_change_no_bit_and_wait_for_their_transfers) {
+    require_reach(REACH_COMMON);
+    use_standin(86);
+    check_offload_changes_no_bit("cuda:0");
+}

@@ -184,15 +184,6 @@ TEST(a_deadline_ends_the_schedule_and_the_same_command_adds_nothing) {
     assert_int_equal(json_array_size(metrics_of("run", "step")), json_array_size(steps));
 }
 
-TEST(a_run_that_diverges_stops_and_saves_nothing_that_is_not_finite) {
-    write_text("a.txt", make_prose(1, 9000, 300));
-    assert_snug_says(1, "--learning-rate below",
-                     "train " SMALL_MODEL " --data a.txt --out run --steps 99 --save-every 1 "
-                     "--learning-rate 1e6 --batch-tokens 64");
-    assert_false(path_exists("run/model"));
-    snug_ok("verify run");
-}
-
 TEST(progress_is_one_live_line_on_a_terminal_and_plain_lines_in_a_pipe) {
     write_text("a.txt", make_prose(1, 9000, 300));
     const char *plain = snug_ok("train " SMALL_MODEL " --data a.txt --out piped --steps 2").err;

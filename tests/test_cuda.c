@@ -5,7 +5,7 @@
 
 #define SHAPELESS                                                                                                      \
     "train --arch gpt-tiny --layers 1 --heads 2 --ffn 64 --context 16 --vocab-size 300 --batch-examples 4 "            \
-    "--data a.txt --valid-share 0 --schedule constant --warmup 1 "
+    "--data a.txt --valid-share 0 --schedule constant --warmup 1 --precision fp32 "
 #define TRAIN SHAPELESS "--width 32 "
 #define SIGNATURES "-std=c11 -fsyntax-only -I'" SNUG_SOURCE "/src' '" SNUG_SOURCE "/tests/conformance/signatures.c' "
 #define CUDA_HEADERS "/usr/local/cuda/include"
@@ -76,7 +76,7 @@ TEST(training_in_bf16_uses_tensor_cores_and_stays_near_fp32) {
 TEST(the_plan_counts_card_and_host_apart_and_takes_what_the_card_has_free) {
     use_standin(86);
     setenv("STANDIN_FREE", "3100", 1); /* less 100 for the context */
-    json_t *plan = plan_of("--arch gpt2 --context 256 --batch-tokens 16384");
+    json_t *plan = plan_of("--arch gpt2 --context 256 --batch-tokens 16384 --offload none");
     assert_true(json_text_is(device_of(plan), "name", "cuda:0"));
     assert_near(number_at(device_of(plan), "budget_bytes"), 3000 * MIB, 0);
     assert_in_range(number_at(device_of(plan), "peak_bytes"), 16 * number_at(plan, "parameters"), 3000 * MIB);
@@ -86,10 +86,38 @@ TEST(the_plan_counts_card_and_host_apart_and_takes_what_the_card_has_free) {
                 8 * MIB);
 #define ADAPTERS "--arch qwen2.5-7b --lora 16 --context 512 --batch-tokens 512 --memory 100G"
     assert_true(number_at(device_of(plan_of(ADAPTERS " --precision bf16")), "peak_bytes") <
-                number_at(device_of(plan_of(ADAPTERS)), "peak_bytes"));
+                number_at(device_of(plan_of(ADAPTERS " --precision fp32")), "peak_bytes"));
     assert_snug_says(3, "It fits with --host-memory", "plan --arch gpt-tiny --host-memory 100M");
-    assert_snug_says(3, "It fits with --memory", "plan --arch gpt2 --context 256 --memory 1G");
-    assert_snug_says(3, "The card has 4.0 GiB", "plan --arch gpt2-large");
+    assert_snug_says(3, "It fits with --memory", "plan --arch gpt2 --context 256 --memory 1G --offload none");
+    assert_snug_says(3, "The card has 4.0 GiB", "plan --arch gpt2-large --offload none");
+}
+
+TEST(what_the_card_has_no_room_for_goes_to_the_host_and_then_to_the_disk) {
+    use_standin(86);
+    for (int gibibytes = 4; gibibytes <= 64; gibibytes *= 16) {
+        json_t *plan = plan_of(path_format("--arch gpt2-large --host-memory %dG", gibibytes).text);
+        assert_in_range(number_at(json_object_get(plan, "host"), "peak_bytes"), 3 * GIB, gibibytes * GIB);
+        assert_int_equal(number_at(json_object_get(plan, "disk"), "offloaded_bytes") > 0, gibibytes == 4);
+    }
+}
+
+TEST(auto_trains_in_16_bits_where_there_are_tensor_cores) {
+    static const struct {
+        int generation;
+        const char *name;
+        const char *precision;
+    } cards[] = {{86, "RTX 3090", "bf16"},
+                 {75, "RTX 2060", "fp16"},
+                 {75, "GTX 1660", "fp32"},
+                 {60, "P100", "fp32"},
+                 {61, "GTX 1080", "fp32"}};
+    for (int i = 0; i < COUNT_OF(cards); i++) {
+        use_standin(cards[i].generation);
+        setenv("STANDIN_NAME", cards[i].name, 1);
+        assert_true(json_text_is(plan_of("--arch gpt-tiny"), "precision", cards[i].precision));
+        assert_int_equal(strstr(snug_ok("plan --arch gpt-tiny --precision fp16").err, "has no tensor cores") != NULL,
+                         strcmp(cards[i].precision, "fp32") == 0);
+    }
 }
 
 TEST(auto_takes_the_fastest_card_and_warns_of_one_that_it_cannot_use) {
@@ -160,7 +188,7 @@ TEST(a_wrong_kernel_stops_the_first_run_before_it_writes_and_a_damaged_cache_is_
     setenv("STANDIN_EDIT", "\tsqrt.approx|\trcp.approx", 1);
     assert_snug_says(1, "computes wrongly", TRAIN "--steps 1 --out run");
     assert_false(path_exists("run"));
-    assert_contains(snug_expect(1, "doctor").out, "of the op adamw");
+    assert_contains(snug_expect(1, "doctor").out, "of the op ada");
     unsetenv("STANDIN_EDIT");
     assert_snug_says(0, "first use of cuda:0", TRAIN "--steps 1 --out run");
     assert_null(strstr(snug_ok(TRAIN "--steps 2 --out run").err, "first use"));

@@ -5,9 +5,9 @@
 #include <errno.h>
 #include <unistd.h>
 
-static int64_t calls_before_fault = -1;
+static _Atomic int64_t calls_before_fault = -1;
 static bool fault_lasts; /* as a full disk does */
-static bool fault_reached;
+static _Atomic bool fault_reached;
 
 static bool faulty(void) {
     if (calls_before_fault != 0) {
@@ -29,6 +29,7 @@ static bool faulty(void) {
 
 // NOLINTBEGIN(bugprone-reserved-identifier): the linker chooses these names
 WRAP(ssize_t, write, (int file, const void *bytes, size_t count), (file, bytes, count))
+WRAP(ssize_t, pwrite, (int file, const void *bytes, size_t count, off_t at), (file, bytes, count, at))
 WRAP(int, fsync, (int file), (file))
 WRAP(int, rename, (const char *from, const char *to), (from, to))
 WRAP(int, renameat2, (int a, const char *from, int b, const char *to, unsigned flags), (a, from, b, to, flags))
@@ -67,4 +68,24 @@ TEST(a_failed_write_sync_or_rename_is_reported_and_loses_nothing) {
         assert_ok(folder_remove("run", &failure));
     }
     assert_true(faults > 100);
+}
+
+TEST(a_failed_write_of_the_spill_file_is_reported_and_spoils_no_checkpoint) {
+    write_text("a.txt", make_prose(1, 600, 30));
+    write_text("a.yml", "{arch: gpt-tiny, layers: 2, width: 256, heads: 1, context: 4, vocab-size: 260, data: a.txt, "
+                        "batch-examples: 1, steps: 2, save-every: 1, keep: 1, threads: 1, memory: 24M}");
+    fault_lasts = false;
+    calls_before_fault = INT32_MAX;
+    assert_ok(train("alone") == SNUG_OK);
+    int64_t calls = INT32_MAX - calls_before_fault;
+    int of_spill = 0;
+    for (int64_t i = 1; i <= rounds(8); i++) {
+        calls_before_fault = i * calls / (rounds(8) + 1);
+        assert_refused(train("run") == SNUG_OK, SNUG_FAILED, strerror(ENOSPC));
+        of_spill += strstr(failure.message, "the spill file in run") != NULL;
+        assert_ok(train("run") == SNUG_OK);
+        assert_true(same_files("alone/model/model.safetensors", "run/model/model.safetensors"));
+        assert_ok(folder_remove("run", &failure));
+    }
+    assert_true(of_spill > 0);
 }

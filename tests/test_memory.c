@@ -1,6 +1,8 @@
 /* The planned memory against the peak that the kernel reports, which is the figure of /usr/bin/time -v. */
 #include "base/folder.h"
-#include "support/pairs.h"
+#include "support/budgets.h"
+
+#include <unistd.h>
 
 static void require_plain_build(void) {
 #ifdef SNUG_SANITIZE
@@ -9,7 +11,7 @@ static void require_plain_build(void) {
 }
 
 static int64_t planned_peak(int status, const char *options) {
-    json_t *plan = json_array_get(parse_lines(snug_expect(status, "plan %s --json", options).out, NULL), 0);
+    json_t *plan = plan_json(status, options);
     assert_int_equal(json_is_true(json_object_get(plan, "fits")), status == 0);
     return (int64_t)number_at(json_object_get(plan, "host"), "peak_bytes");
 }
@@ -98,23 +100,84 @@ TEST(eval_and_generate_keep_to_the_least_budget_that_they_accept) {
     }
 }
 
-TEST(what_cannot_fit_exits_with_3_before_it_starts_and_says_what_it_needs) {
-    struct process refused = snug_expect(3, "train --arch gpt2-xl --data absent.txt --out run --memory 4G");
-    assert_contains(refused.err, "gpt2-xl does not fit in 4.0 GiB; the least it needs is ");
-    assert_false(path_exists("run"));
-    int64_t least = planned_peak(3, "--arch gpt2-xl --memory 4G");
-    assert_true(least > 16 * INT64_C(1557611200)); /* weights, gradients and two moments */
-    assert_contains(refused.err, path_format("--memory %dM", (int)divide_up(least, MIB)).text);
-    assert_int_equal(planned_peak(0, path_format("--arch gpt2-xl --memory %lld", (long long)least).text), least);
-    planned_peak(3, path_format("--arch gpt2-xl --memory %lld", (long long)least - 1).text);
+static void check_peak(struct budgeted run) {
+    int64_t planned = device_figure(run.plan, "peak_bytes");
+    int64_t peak = run.process.peak_bytes;
+    fprintf(stderr, "the plan is %.1f MiB above the peak of %.1f\n", (double)(planned - peak) / MIB,
+            (double)peak / MIB);
+    check(peak <= planned && planned - peak <= max64(peak / 50, 16 * MIB), "planned %lld bytes, and used %lld",
+          (long long)planned, (long long)peak);
 }
 
-TEST(a_suggested_change_does_fit) {
-    assert_snug_says(3, "or with --context 256 (", "plan --arch gpt2 --memory 2100M");
-    planned_peak(0, "--arch gpt2 --memory 2100M --context 256");
-    assert_snug_says(3, "or with --micro-batch-tokens auto (",
-                     "plan --arch gpt2 --memory 3G --micro-batch-tokens 4096");
-    planned_peak(0, "--arch gpt2 --memory 3G");
+TEST(under_any_budget_the_losses_are_the_same_and_the_peak_is_as_planned) {
+    require_plain_build();
+    check_budgets("cpu", rounds(4), check_peak);
+}
+
+TEST(what_cannot_fit_exits_with_3_before_it_starts_and_says_what_it_needs) {
+#define RESIDENT "--arch gpt2-xl --offload none "
+    struct process process = snug_expect(3, "train " RESIDENT "--data absent.txt --out run --memory 4G");
+    assert_contains(process.err, "gpt2-xl does not fit in 4.0 GiB with --offload none; the least it needs is ");
+    assert_null(strstr(process.err, "--lora")); /* which a new model cannot have */
+    assert_false(path_exists("run"));
+    int64_t least = planned_peak(3, RESIDENT "--memory 4G");
+    assert_true(least > 16 * INT64_C(1557611200)); /* weights, gradients and two moments */
+    assert_contains(process.err, path_format("--memory %dM", (int)divide_up(least, MIB)).text);
+    assert_int_equal(planned_peak(0, path_format(RESIDENT "--memory %lld", (long long)least).text), least);
+    planned_peak(3, path_format(RESIDENT "--memory %lld", (long long)least - 1).text);
+    assert_snug_says(3, "name another disk with --spill-dir",
+                     "plan --arch gpt2 --layers 256 --width 65536 --heads 64 --memory 10000G");
+}
+
+TEST(each_suggestion_has_the_memory_that_it_states) {
+    static const struct {
+        const char *options;
+        int status;
+        const char *expected;
+    } cases[] = {
+        {"--arch gpt2 --memory 1500M --offload none", 3, "--offload auto"},
+        {"--arch gpt2 --memory 1500M --offload none", 3, "--optimizer adafactor"},
+        {"--arch gpt2 --memory 2100M --batch-tokens 4096 --offload none --recompute none", 3, "--context 256"},
+        {"--arch gpt2 --memory 3G --offload none --recompute none --micro-batch-tokens 4096", 3,
+         "--micro-batch-tokens auto"},
+        {"--arch gpt2-large --memory 2G", 0, "--lora 16 --quantize"},
+    };
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        json_t *suggestions = json_object_get(plan_json(cases[i].status, cases[i].options), "suggestions");
+        bool found = false;
+        for (size_t at = 0; at < json_array_size(suggestions); at++) {
+            const json_t *suggestion = json_array_get(suggestions, at);
+            const char *options = json_text_or(suggestion, "options", "");
+            found |= strstr(options, cases[i].expected) != NULL;
+            assert_near(planned_peak(0, path_format("%s %s", cases[i].options, options).text),
+                        number_at(suggestion, "peak_bytes"), MIB / 8);
+            assert_true(number_at(suggestion, "tokens_per_second") > 0);
+        }
+        check(found, "%s is not suggested for %s", cases[i].expected, cases[i].options);
+    }
+}
+
+TEST(bench_needs_no_data_leaves_no_files_and_keeps_to_its_plan) {
+    static const char *const runs[] = {
+        "--arch gpt2 --layers 2 --width 384 --vocab-size 999 --context 32 --memory 40M",
+        "--arch flan-t5-small --layers 1 --vocab-size 999 --context 32 --batch-examples 3 --lora 4 --quantize nf4",
+        "--arch gpt-tiny --source-field a --target-field b --batch-examples 2"};
+    require_plain_build();
+    assert_ok(folder_create("disk", &failure));
+    for (int i = 0; i < COUNT_OF(runs); i++) {
+        struct process process = snug_ok("bench %s --steps 3 --spill-dir disk --json", runs[i]);
+        json_t *plan = json_array_get(parse_lines(process.out, NULL), 0);
+        json_t *steps = parse_lines(process.out, "step");
+        json_t *result = json_array_get(parse_lines(process.out, "bench"), 0);
+        double seconds =
+            number_at(json_array_get(steps, 1), "seconds") + number_at(json_array_get(steps, 2), "seconds");
+        assert_near(number_at(result, "tokens_per_second") * seconds / number_at(plan, "batch_tokens"), 2, 1e-3);
+        assert_near(number_at(result, "predicted_tokens_per_second"), number_at(plan, "tokens_per_second"), 0);
+        assert_in_range(number_at(result, "host_peak_bytes"), process.peak_bytes - MIB,
+                        device_figure(plan, "peak_bytes"));
+        assert_int_equal(number_at(json_object_get(plan, "disk"), "written_bytes_per_update") > 0, i == 0);
+    }
+    assert_int_equal(rmdir("disk"), 0);
 }
 
 TEST(the_peak_is_as_planned_for_translation_with_its_validation) {

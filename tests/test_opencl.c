@@ -1,6 +1,8 @@
 /* The GPU back end on PoCL, and under Oclgrind. */
 #include "backend/cards.h"
+#include "backend/gpu/driver.h"
 #include "base/folder.h"
+#include "support/budgets.h"
 #include "support/gpus.h"
 
 #include <unistd.h>
@@ -54,6 +56,38 @@ TEST(checkpoints_move_between_the_cpu_and_opencl) {
     check_checkpoints_move("opencl:0");
 }
 
+TEST(recomputation_and_offload_change_no_bit_on_opencl) {
+    require_reach(REACH_COMMON);
+    use_pocl();
+    check_offload_changes_no_bit("opencl:0");
+}
+
+/* PoCL tells of each buffer. The run's are the last: the staging, and then the plan's. */
+static void check_buffers(struct budgeted run) {
+    const char *mark = ", SIZE ";
+    int64_t bytes = 0;
+    for (const char *at = run.process.err; (at = strstr(at, mark)); at++) {
+        int64_t size = strtoll(at + strlen(mark), NULL, 10);
+        bytes = size == STAGING_BYTES ? 0 : bytes + size;
+    }
+    assert_int_equal(bytes + 256 * MIB, device_figure(run.plan, "peak_bytes"));
+    assert_in_range(run.process.peak_bytes, 0, number_at(json_object_get(run.plan, "host"), "peak_bytes"));
+}
+
+TEST(under_any_budget_the_losses_are_the_same_and_the_buffers_are_as_planned) {
+    require_reach(REACH_COMMON);
+    use_pocl();
+    setenv("POCL_DEBUG", "memory", 1);
+    check_budgets("opencl:0", gpu_reach() == REACH_ALL ? 16 : 2, check_buffers);
+    unsetenv("POCL_DEBUG");
+}
+
+TEST(a_tiny_model_trains_in_fp16_on_opencl) {
+    require_reach(REACH_ALL);
+    use_pocl();
+    check_training_in_fp16("opencl:0");
+}
+
 TEST(auto_takes_no_processor_for_a_gpu) {
     use_pocl();
     assert_contains(snug_ok("plan --arch gpt-tiny --device opencl").out, "Device   opencl:0");
@@ -71,7 +105,6 @@ TEST(a_buffer_larger_than_the_driver_allows_is_refused_in_the_plan) {
 
 TEST(without_a_driver_the_message_says_what_to_install) {
     assert_snug_says(2, "nstall", "plan --arch gpt-tiny --device opencl:0");
-    assert_snug_says(2, "needs a GPU", "plan --arch gpt-tiny --precision bf16");
     assert_int_equal(json_array_size(parse_lines(snug_ok("doctor --json").out, "problem")), 2);
 }
 

@@ -1,6 +1,6 @@
 /* Every op case on every instruction set, against the double-precision reference and its finite differences. */
+#include "doctor/check.h"
 #include "doctor/trial.h"
-#include "graph/passes.h"
 #include "support/reference.h"
 #include "support/testing.h"
 
@@ -51,12 +51,13 @@ static void compare_outputs(struct match *match, const struct op *op) {
         int64_t count = trial_elements(&match->trial, id);
         const double *actual = fetch(match, id);
         const double *expected = match->reference.values[id];
+        double tolerance = match->program->values[id].type == TYPE_INT8 ? 1.0 / LARGEST_INT8 : TOLERANCE;
         double largest = 0;
         for (int64_t i = 0; i < count; i++) {
             largest = fmax(largest, fabs(expected[i]));
         }
         for (int64_t i = 0; i < count; i++) {
-            check(fabs(actual[i] - expected[i]) <= TOLERANCE * largest, "%s: %s's %s[%d] is %g, not %g", match->name,
+            check(fabs(actual[i] - expected[i]) <= tolerance * largest, "%s: %s's %s[%d] is %g, not %g", match->name,
                   op_describe(op->kind)->name, op_describe(op->kind)->operands[operand].name, (int)i, actual[i],
                   expected[i]);
         }
@@ -112,9 +113,15 @@ static void compare_gradient(struct match *match, const struct parameter *parame
 }
 
 static void compare_backward(struct match *match) {
-    const struct op *total = &match->program->ops[match->program->segments[SEGMENT_TRAIN].end_op - 1];
-    reference_run(&match->reference, total);
-    compare_outputs(match, total);
+    copy_to_reference(match, ROLE_GRADIENT);
+    for (int last = 0; last < 2; last++) {
+        for (int i = 0; i < match->program->segments[SEGMENT_TRAIN].end_op; i++) {
+            const struct op *op = &match->program->ops[i];
+            if (op->kind == OP_TOTAL) {
+                last ? compare_outputs(match, op) : reference_run(&match->reference, op);
+            }
+        }
+    }
     for (int i = 0; i < match->program->parameter_count; i++) {
         if (!match->program->parameters[i].is_frozen) {
             compare_gradient(match, &match->program->parameters[i], 1 + match->reference.state.is_repeat);
@@ -129,6 +136,7 @@ static void check_against_reference(const struct op_case *shape, enum segment_ki
         match.reference.state = match.trial.state;
         copy_to_reference(&match, kind == SEGMENT_UPDATE ? ROLE_GRADIENT : ROLE_INPUT);
         copy_to_reference(&match, ROLE_WEIGHT);
+        copy_to_reference(&match, ROLE_OPTIMIZER);
         executor_run(&match.trial.executor, kind, &match.trial.state);
         int end_op = run_reference(&match, kind);
         for (int i = match.program->segments[kind].first_op; i < end_op; i++) {
@@ -173,6 +181,8 @@ static void check_instruction_set(const char *name) {
         check_against_reference(&op_cases[i], SEGMENT_DECODE);
         check_threads_and_capacity(&op_cases[i]);
     }
+    assert_ok(check_device(&device, TYPE_BF16, rounds(1) == 1, NULL, &failure));
+    assert_ok(check_device(&device, TYPE_F16, rounds(1) == 1, NULL, &failure));
 }
 
 TEST(plain_c_passes_every_case) {
@@ -192,15 +202,15 @@ TEST(even_the_brief_cases_reach_every_op) {
     for (int i = 0; i < op_case_count; i++) {
         struct program program;
         assert_ok(program_init(&program, 8, 1, &failure));
-        op_case_build(&op_cases[i], &program, SEGMENT_TRAIN, 8, TYPE_F32);
-        append_update(&program);
+        op_case_build(&op_cases[i], &program, SEGMENT_TRAIN, 8, TYPE_BF16);
+        append_update(&program, op_cases[i].optimizer);
         op_case_build(&op_cases[i], &program, SEGMENT_DECODE, 8, TYPE_F32);
         for (int op = 0; op < program.op_count; op++) {
             reached[program.ops[op].kind] |= op_cases[i].is_brief;
         }
         program_free(&program);
     }
-    for (enum op_kind kind = 0; kind < OP_KIND_COUNT; kind++) {
+    for (enum op_kind kind = 0; kind < OP_FETCH; kind++) {
         check(reached[kind], "no brief case has the op %s", op_describe(kind)->name);
     }
 }

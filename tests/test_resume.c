@@ -138,7 +138,7 @@ TEST(allowed_changes_are_recorded_and_the_saved_micro_batch_is_kept) {
     json_t *plan = json_array_get(parse_lines(read_file("run/plan.json", NULL), NULL), 0);
     assert_int_equal(number_at(plan, "micro_batch_tokens"), 256);
     assert_near(number_at(json_array_get(metrics_of("run", "step"), 1), "learning_rate"), 0.0005, 0);
-    snug_ok("%s --steps 3 --threads 2 --memory %.0f", command,
+    snug_ok("%s --steps 3 --threads 2 --recompute none --offload none --memory %.0f", command,
             number_at(json_object_get(plan, "host"), "peak_bytes") - MIB);
 
     json_t *records = parse_lines(read_file("run/changes.jsonl", NULL), "resume");

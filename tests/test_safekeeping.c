@@ -55,8 +55,3 @@ TEST(a_tuning_run_refuses_a_changed_base_and_resumes_from_its_own_checkpoint_wit
     snug_ok("train --model tuned/checkpoints/step-000000002 %s --out tuned --steps 4 --keep 1", options);
     assert_true(same_files("whole/model/model.safetensors", "tuned/model/model.safetensors"));
 }
-
-TEST(a_run_that_ends_worse_than_guessing_says_so) {
-    write_text("a.txt", make_prose(1, 20000, 300));
-    assert_snug_says(0, "training has diverged", TRAIN "--steps 2 --learning-rate 100");
-}

@@ -19,38 +19,62 @@ struct tensor {
     int64_t offset;
 };
 
-struct adamw_settings {
+static inline struct tensor transposed(struct tensor tensor) {
+    tensor.transposed = true;
+    return tensor;
+}
+
+/* Whether a product has an epilogue. */
+static inline bool has_stages(const struct op *op, const struct tensor *line) {
+    return line[LINE_BIAS].data || op->activation != ACTIVATION_NONE || line[LINE_FACTOR].data || op->scale != 0 ||
+           op->dropout.rate > 0 || line[LINE_ADDEND].data;
+}
+
+struct update_settings {
     double learning_rate;
     double beta1;
     double beta2;
-    double epsilon;
     double weight_decay;
-    double clip;           /* the largest gradient norm; 0 for no limit */
     int64_t step;          /* from 1 */
-    double gradient_scale; /* what loss_scale left to do */
+    double gradient_scale; /* what loss_scale left to do, and clipping */
 };
 
-static inline struct adamw_factors adamw_factors(const struct adamw_settings *settings, bool decays) {
-    return (struct adamw_factors){
+/* Adafactor's decay and epsilon are those of Shazeer and Stern (2018). */
+static inline struct update_factors update_factors(const struct op *op, const struct update_settings *settings) {
+    double step = (double)settings->step;
+    double beta2 = op->kind == OP_ADAFACTOR ? 1 - pow(step, -0.8) : settings->beta2;
+    return (struct update_factors){
         .gradient_scale = (float)settings->gradient_scale,
         .beta1 = (float)settings->beta1,
-        .beta2 = (float)settings->beta2,
+        .beta2 = (float)beta2,
         .complement1 = (float)(1 - settings->beta1),
-        .complement2 = (float)(1 - settings->beta2),
-        .decay = (float)(decays ? 1 - settings->learning_rate * settings->weight_decay : 1),
-        .step_size = (float)(settings->learning_rate / (1 - pow(settings->beta1, (double)settings->step))),
-        .deviation_scale = (float)(1 / sqrt(1 - pow(settings->beta2, (double)settings->step))),
-        .epsilon = (float)settings->epsilon,
+        .complement2 = (float)(1 - beta2),
+        .decay = (float)(op->decays ? 1 - settings->learning_rate * settings->weight_decay : 1),
+        .step_size = (float)(settings->learning_rate / (op->kind == OP_ADAMW ? 1 - pow(settings->beta1, step) : 1)),
+        .deviation_scale = (float)(1 / sqrt(1 - pow(beta2, step))),
+        .epsilon = op->kind == OP_ADAFACTOR ? 1e-30F : 1e-8F,
+        .step = (uint32_t)settings->step,
     };
 }
 
-/* All that changes from one run of a segment to the next. */
+/* All that changes from one micro-batch to the next. */
 struct run_state {
     int64_t rows[ROWS_KIND_COUNT];
-    bool is_repeat;       /* not the update's first micro-batch */
+    int member;           /* its number in its group */
+    bool is_repeat;       /* not the update's first */
+    bool has_more;        /* not its last */
     uint64_t dropout_key; /* of the seed and the update */
-    float loss_scale;     /* one over the target tokens that the whole update is expected to have */
-    struct adamw_settings adamw;
+    float loss_scale;     /* one over the target tokens that the whole update is expected to have; more in fp16 */
+    struct update_settings update;
+};
+
+/* Between a slab and the host's memory. */
+struct copy {
+    void *slab;
+    int64_t offset;
+    char *host;
+    int64_t bytes;
+    bool is_to_host;
 };
 
 /* A device may work behind the host's back, so its failure is remembered. After one nothing runs, and reads give NaN.
@@ -60,7 +84,7 @@ struct backend {
     snug_error failure;
 };
 
-/* Calls take effect in their order. Only `allocate` and `read` wait for the device. */
+/* Calls take effect in their order. Only `allocate`, `read` and `await` wait for the device. */
 struct backend_functions {
     /* Zeroed. */
     void *(*allocate)(struct backend *backend, int64_t bytes, snug_error *error);
@@ -72,6 +96,13 @@ struct backend_functions {
     void (*run)(struct backend *backend, const struct op *op, const struct tensor *tensors,
                 const struct run_state *state);
     void (*close)(struct backend *backend);
+
+    /* The rest are NULL for the CPU, whose slabs are addresses on the host. */
+    /* Prepares the host's memory for transfers, or with 0 bytes undoes that. */
+    void (*pin)(struct backend *backend, void *memory, int64_t bytes);
+    /* It follows all earlier calls, but later ones may overtake it until its ticket is awaited. */
+    int64_t (*start)(struct backend *backend, const struct copy *copy);
+    void (*await)(struct backend *backend, int64_t ticket);
 };
 
 /* Zero `threads` or `budget_bytes` means what the machine has. */

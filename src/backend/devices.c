@@ -1,6 +1,7 @@
 #include "backend/devices.h"
 
 #include "backend/cards.h"
+#include "base/folder.h"
 #include "base/report.h"
 #include "base/system.h"
 
@@ -8,6 +9,9 @@
 #include <strings.h>
 
 const struct gpu_driver *const gpu_drivers[GPU_DRIVER_COUNT] = {&cuda_driver, &opencl_driver};
+
+/* Below this, converting takes what the faster products give. */
+static const double LEAST_HALF_GAIN = 1.3;
 
 /* "cuda:1" is 1 and "cuda" is 0. Negative if it is not the driver's. */
 static int index_in(const char *name, const struct gpu_driver *driver) {
@@ -53,7 +57,8 @@ static bool may_have_opencl_card(void) {
 }
 
 static enum value_type precision_of(const snug_options *options) {
-    return options->precision.integer == PRECISION_BF16 ? TYPE_BF16 : TYPE_F32;
+    static const enum value_type types[] = {[PRECISION_BF16] = TYPE_BF16, [PRECISION_FP16] = TYPE_F16};
+    return types[options->precision.integer];
 }
 
 /* The fastest that has the type, but one that others have filled is of little use. */
@@ -131,14 +136,42 @@ bool device_choose(struct device *device, const snug_options *options, const snu
     } else if (host_bytes > 0) {
         device->budget_bytes = options->memory.known ? min64(device->budget_bytes, host_bytes) : host_bytes;
     }
+    /* Training has a folder of its own. Other commands write nowhere unless they are told to. */
+    const char *usual = options->command != COMMAND_TRAIN ? NULL
+                        : options->out.known              ? option_text(&options->out)
+                                                          : ".";
+    device->spill_folder = options->spill_dir.known ? option_text(&options->spill_dir) : usual;
+    device->disk_budget_bytes = device->spill_folder ? folder_free_bytes(device->spill_folder) : 0;
     return true;
 }
 
-bool device_choose_precision(const struct device *device, const snug_options *options, enum value_type *precision,
-                             snug_error *error) {
+bool device_choose_precision(const struct device *device, const snug_options *options, const snug_observer *observer,
+                             enum value_type *precision, snug_error *error) {
+    bool half_is_faster = device->rates.half_flops > LEAST_HALF_GAIN * device->rates.flops;
     *precision = precision_of(options);
-    return device_has_type(device, *precision) ||
-           FAIL(error, SNUG_INVALID, "%s (%s) has no %s, which needs %s. Give --precision fp32.", device->name,
-                device->detail, precision_name(*precision),
-                device_is_gpu(device) ? "a card of the RTX 30 series or later" : "a GPU");
+    if (options->precision.integer == PRECISION_AUTO && options->command == COMMAND_TRAIN && half_is_faster) {
+        *precision = device->has_bf16 ? TYPE_BF16 : TYPE_F16;
+    }
+    if (!device_has_type(device, *precision)) {
+        return FAIL(error, SNUG_INVALID,
+                    "%s (%s) has no bf16, which needs a card of the RTX 30 series or later. Give --precision %s.",
+                    device->name, device->detail, half_is_faster ? "fp16" : "fp32");
+    }
+    if (type_is_half(*precision) && !half_is_faster) {
+        report(observer, SNUG_EVENT_WARNING,
+               "%s saves memory but no time on %s (%s), which %s. Converting makes it somewhat slower than fp32.",
+               precision_name(*precision), device->name, device->detail,
+               device->generation > 0 ? "has no tensor cores, and would have to add in fp16 to be any faster"
+                                      : "does its arithmetic in fp32 all the same");
+    }
+    return true;
+}
+
+void device_warn_of_spill(const struct device *device, const struct plan *plan, const snug_observer *observer) {
+    if (plan->fits && plan->placement.bytes[TIER_DISK] > 0 && folder_is_in_memory(device->spill_folder)) {
+        report(
+            observer, SNUG_EVENT_WARNING,
+            "%s is in memory itself, so what is offloaded to it saves none. Name a folder on a disk with --spill-dir.",
+            device->spill_folder);
+    }
 }

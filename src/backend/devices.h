@@ -3,16 +3,20 @@
 
 #include "backend/gpu/driver.h"
 #include "options/options.h"
+#include "plan/plan.h"
 
 enum { GPU_DRIVER_COUNT = 2 };
 /* The preferred one first. */
 extern const struct gpu_driver *const gpu_drivers[GPU_DRIVER_COUNT];
 
-/* By --device, --threads, --memory and --host-memory. A card that `auto` has to pass over gets a warning. */
+/* By --device, --threads, --memory, --host-memory and --spill-dir. A card that `auto` has to pass over gets a warning.
+ */
 MUST_CHECK bool device_choose(struct device *device, const snug_options *options, const snug_observer *observer,
                               snug_error *error);
-/* By --precision. Fails if the device lacks the type. */
+/* By --precision, where `auto` trains in 16 bits if that is faster. Fails if the device lacks the type, and warns if it
+ * gains no speed by it. */
 MUST_CHECK bool device_choose_precision(const struct device *device, const snug_options *options,
-                                        enum value_type *precision, snug_error *error);
+                                        const snug_observer *observer, enum value_type *precision, snug_error *error);
+void device_warn_of_spill(const struct device *device, const struct plan *plan, const snug_observer *observer);
 /* One that is named, and not `auto`, with all that it has free. */
 MUST_CHECK bool device_find(struct device *device, const char *name, snug_error *error);

@@ -1,72 +1,10 @@
 #include "backend/executor.h"
 
-#include "base/memory.h"
-
 #include <assert.h>
-
-bool executor_open(struct executor *executor, const struct plan *plan, const struct device *device, snug_error *error) {
-    *executor = (struct executor){0};
-    struct backend *backend = device->open(device, error);
-    bool ok = backend && executor_borrow(executor, plan, backend, error);
-    executor->owns_backend = true;
-    return ok;
-}
-
-bool executor_borrow(struct executor *executor, const struct plan *plan, struct backend *backend, snug_error *error) {
-    *executor = (struct executor){plan, backend, memory_allocate(plan->placement.slab_count, sizeof(void *), error)};
-    bool ok = executor->slabs != NULL;
-    for (int i = 0; ok && i < plan->placement.slab_count; i++) {
-        executor->slabs[i] =
-            executor->backend->functions->allocate(executor->backend, plan->placement.slab_bytes[i], error);
-        ok = executor->slabs[i] != NULL;
-    }
-    return ok;
-}
-
-void executor_close(struct executor *executor) {
-    struct backend *backend = executor->backend;
-    if (!backend) {
-        return;
-    }
-    for (int i = 0; executor->slabs && i < executor->plan->placement.slab_count && executor->slabs[i]; i++) {
-        backend->functions->release(backend, executor->slabs[i], executor->plan->placement.slab_bytes[i]);
-    }
-    memory_free(executor->slabs);
-    if (executor->owns_backend) {
-        backend->functions->close(backend);
-    }
-    *executor = (struct executor){0};
-}
-
-bool executor_check(const struct executor *executor, snug_error *error) {
-    if (executor->backend->failure.status != SNUG_OK) {
-        *error = executor->backend->failure;
-    }
-    return executor->backend->failure.status == SNUG_OK;
-}
+#include <string.h>
 
 static void *slab_of(const struct executor *executor, int value) {
     return executor->slabs[executor->plan->placement.addresses[value].slab];
-}
-
-static int64_t offset_of(const struct executor *executor, int value) {
-    return executor->plan->placement.addresses[value].offset;
-}
-
-static int64_t size_of(const struct executor *executor, int value) {
-    return value_bytes(&executor->plan->program.values[value]);
-}
-
-void executor_write(struct executor *executor, int value, int64_t offset, const void *from, int64_t bytes) {
-    assert(offset + bytes <= size_of(executor, value));
-    executor->backend->functions->write(executor->backend, slab_of(executor, value),
-                                        offset_of(executor, value) + offset, from, bytes);
-}
-
-void executor_read(struct executor *executor, int value, int64_t offset, void *to, int64_t bytes) {
-    assert(offset + bytes <= size_of(executor, value));
-    executor->backend->functions->read(executor->backend, slab_of(executor, value), offset_of(executor, value) + offset,
-                                       to, bytes);
 }
 
 static struct tensor resolve(const struct executor *executor, struct view view, const struct run_state *state) {
@@ -76,7 +14,8 @@ static struct tensor resolve(const struct executor *executor, struct view view, 
     const struct value *value = &executor->plan->program.values[view.value];
     return (struct tensor){
         .data = slab_of(executor, view.value),
-        .offset = offset_of(executor, view.value) + view.first * type_bytes(value->type),
+        .offset = executor->plan->placement.addresses[view.value].offset + member_offset(value, state) +
+                  row_bytes(value->type, view.first),
         .type = value->type,
         .rows = live_rows(value, state),
         .columns = view.columns,
@@ -87,44 +26,98 @@ static struct tensor resolve(const struct executor *executor, struct view view, 
 }
 
 /* Checking mode: poisons the op's values that are born with it, or those that die with it. */
-static void poison_operands(struct executor *executor, int index, bool dying, const struct run_state *state) {
+static void poison_operands(struct executor *executor, int index, bool dying, const struct run_state *state,
+                            bool ends_group) {
     const struct plan *plan = executor->plan;
     for (int i = 0; plan->separate_values && i < OPERAND_COUNT; i++) {
         struct view view = plan->program.ops[index].operands[i];
         const struct value *value = &plan->program.values[view.value];
-        struct lifetime lifetime = plan->placement.lifetimes[view.value];
-        bool is_hosts = value_is_given(value) || (value->role == ROLE_OUTPUT && dying);
+        bool is_hosts = value_is_given(value) || (value->role == ROLE_OUTPUT && dying) || value->tier != TIER_DEVICE;
         bool starts_sum = view.merge == MERGE_ADD_ON_REPEAT && !state->is_repeat;
-        bool changes = dying ? lifetime.last == index : lifetime.first == index || starts_sum;
-        if (view.value && !is_hosts && changes) {
-            executor->backend->functions->poison(executor->backend, slab_of(executor, view.value), value_bytes(value),
-                                                 dying);
+        bool ends = plan->placement.lifetimes[view.value].last == index && (ends_group || value_is_local(value));
+        if (view.value && !is_hosts && (dying ? ends : !executor->is_alive[view.value] || starts_sum)) {
+            int64_t bytes = plan->placement.slab_bytes[plan->placement.addresses[view.value].slab];
+            executor->backend->functions->poison(executor->backend, slab_of(executor, view.value), bytes, dying);
+            executor->is_alive[view.value] = !dying;
         }
     }
+}
+
+static bool is_occasion(const struct op *op, const struct run_state *state) {
+    return op->when == WHEN_ALWAYS || (op->when == WHEN_LAST ? !state->has_more : state->is_repeat);
+}
+
+static bool run_op(struct executor *executor, int index, const struct run_state *state, bool ends_group) {
+    const struct op *op = &executor->plan->program.ops[index];
+    struct tensor tensors[OPERAND_COUNT];
+    bool runs = is_occasion(op, state);
+    for (int i = 0; runs && i < OPERAND_COUNT; i++) {
+        tensors[i] = resolve(executor, op->operands[i], state);
+        runs = !tensors[i].data || tensors[i].rows > 0;
+    }
+    if (runs) {
+        poison_operands(executor, index, false, state, ends_group);
+        executor->backend->functions->run(executor->backend, op, tensors, state);
+    }
+    return runs;
 }
 
 bool executor_run_op(struct executor *executor, int index, const struct run_state *state) {
-    const struct op *op = &executor->plan->program.ops[index];
-    struct tensor tensors[OPERAND_COUNT];
-    for (int i = 0; i < OPERAND_COUNT; i++) {
-        tensors[i] = resolve(executor, op->operands[i], state);
-        if (tensors[i].data && tensors[i].rows == 0) {
-            return false;
-        }
-    }
-    poison_operands(executor, index, false, state);
-    executor->backend->functions->run(executor->backend, op, tensors, state);
-    poison_operands(executor, index, true, state);
-    return true;
+    bool has_run = run_op(executor, index, state, true);
+    poison_operands(executor, index, true, state, true);
+    return has_run;
 }
 
-void executor_run(struct executor *executor, enum segment_kind kind, const struct run_state *state) {
+static void run_transfer(struct executor *executor, int index, const struct run_state *state) {
+    const struct op *op = &executor->plan->program.ops[index];
+    bool runs = is_occasion(op, state);
+    for (enum rows_kind rows = 0; rows < ROWS_KIND_COUNT; rows++) {
+        runs &= !(op->needed_rows >> rows & 1) || state->rows[rows] > 0;
+    }
+    if (runs) {
+        poison_operands(executor, index, false, state, true);
+        executor_transfer(executor, op, state->member + 1);
+        poison_operands(executor, index, true, state, true);
+    }
+}
+
+static bool run_stage(struct executor *executor, int first, int end, const struct run_state *last) {
+    const struct watch *watch = &executor->watch;
+    bool goes_on = true;
+    for (int member = 0; goes_on && member <= last->member; member++) {
+        struct run_state state = *last;
+        state.member = member;
+        state.is_repeat |= member > 0;
+        if (member < last->member) {
+            state.has_more = true;
+            memcpy(state.rows, executor->group_rows[member], sizeof state.rows);
+        }
+        for (int index = first; goes_on && index < end; index++) {
+            bool has_run = run_op(executor, index, &state, member == last->member);
+            goes_on = !has_run || !watch->after_op ||
+                      watch->after_op(watch->context, &executor->plan->program.ops[index], &state);
+            poison_operands(executor, index, true, &state, member == last->member);
+        }
+    }
+    return goes_on;
+}
+
+bool executor_run(struct executor *executor, enum segment_kind kind, const struct run_state *state) {
     const struct program *program = &executor->plan->program;
-    for (enum rows_kind rows = 0; kind != SEGMENT_UPDATE && rows < ROWS_KIND_COUNT; rows++) {
-        assert(state->rows[rows] <= program->segments[kind].row_capacity[rows]);
+    const struct segment *segment = &program->segments[kind];
+    bool goes_on = true;
+    assert(!state->is_repeat || kind != SEGMENT_TRAIN || segment->repeats > 1);
+    assert(state->member < max64(segment->group, 1));
+    for (int first = segment->first_op, end = 0;
+         goes_on && first < segment->end_op && executor->backend->failure.status == SNUG_OK; first = end) {
+        if (op_is_transfer(&program->ops[first])) {
+            run_transfer(executor, first, state);
+            end = first + 1;
+        } else {
+            end = program_stage_end(program, segment, first);
+            goes_on = run_stage(executor, first, end, state);
+        }
     }
-    assert(!state->is_repeat || kind != SEGMENT_TRAIN || program->segments[kind].repeats > 1);
-    for (int index = program->segments[kind].first_op; index < program->segments[kind].end_op; index++) {
-        executor_run_op(executor, index, state);
-    }
+    executor_await_all(executor);
+    return goes_on;
 }

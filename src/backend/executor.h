@@ -1,8 +1,14 @@
-/* Runs a plan on a back end. All of the plan's memory is taken when it opens, and none afterwards. */
+/* Runs a plan on a back end. All of the plan's memory and disk is taken when it opens, and none afterwards. */
 #pragma once
 
 #include "backend/backend.h"
 #include "plan/plan.h"
+
+/* Is called after each op with that micro-batch's state. If it returns false, the segment is left unfinished. */
+struct watch {
+    bool (*after_op)(void *context, const struct op *op, const struct run_state *state);
+    void *context;
+};
 
 /* A zeroed one is closed. */
 struct executor {
@@ -10,27 +16,44 @@ struct executor {
     struct backend *backend;
     void **slabs;
     bool owns_backend;
+    char *host;
+    struct spill *spill;
+    int64_t *tickets; /* by value: of the last transfer that it was the near end of */
+    bool *is_alive;   /* by value, in the checking mode */
+    int64_t (*group_rows)[ROWS_KIND_COUNT];
+    struct watch watch;
 };
 
 MUST_CHECK bool executor_open(struct executor *executor, const struct plan *plan, const struct device *device,
                               snug_error *error);
-/* The same on a back end that is open, and stays so. */
+/* The same on a back end that is open, and stays so, for a plan that needs no disk. */
 MUST_CHECK bool executor_borrow(struct executor *executor, const struct plan *plan, struct backend *backend,
                                 snug_error *error);
 void executor_close(struct executor *executor);
-/* Fails if the device has. It is due between a read and any use of what was read. */
+/* Fails if the device or the disk has. It is due between a read and any use of what was read. */
 MUST_CHECK bool executor_check(const struct executor *executor, snug_error *error);
 
 /* Copy bytes of a value, from `offset` on, to or from the host. */
 void executor_write(struct executor *executor, int value, int64_t offset, const void *from, int64_t bytes);
 void executor_read(struct executor *executor, int value, int64_t offset, void *to, int64_t bytes);
 
-void executor_run(struct executor *executor, enum segment_kind kind, const struct run_state *state);
-/* False if the op has no live rows, and was skipped. */
+/* Runs a segment on the micro-batch of `state`, and on those that were sent before it in its group. False if the watch
+ * stopped it. */
+bool executor_run(struct executor *executor, enum segment_kind kind, const struct run_state *state);
+/* False if it is not the op's occasion or it has no live rows, and it was skipped. */
 bool executor_run_op(struct executor *executor, int index, const struct run_state *state);
+
+/* For executor_run. A transfer moves the matrices of the first so many micro-batches. */
+void executor_transfer(struct executor *executor, const struct op *op, int members);
+void executor_await_all(struct executor *executor);
 
 static inline int64_t live_rows(const struct value *value, const struct run_state *state) {
     return value->rows_kind == ROWS_FIXED ? value->rows : state->rows[value->rows_kind];
+}
+
+/* Where a value has the matrix of this micro-batch. */
+static inline int64_t member_offset(const struct value *value, const struct run_state *state) {
+    return value->members > 1 ? state->member * member_bytes(value) : 0;
 }
 
 static inline int executor_port(const struct executor *executor, enum segment_kind kind, enum port port) {

@@ -4,6 +4,7 @@
 #include "base/numbers.h"
 #include "tokenizer/script.h"
 
+#include <assert.h>
 #include <string.h>
 
 static const struct program *program_of(const struct feed *feed) {
@@ -141,12 +142,16 @@ void feed_add_hypothesis(struct feed *feed, struct id_span tokens, const int32_t
 
 void feed_send(struct feed *feed, enum segment_kind kind, struct run_state *state) {
     memcpy(state->rows, feed->rows, sizeof feed->rows);
+    memcpy(feed->executor->group_rows[state->member], feed->rows, sizeof feed->rows);
     memset(feed->rows, 0, sizeof feed->rows);
+    for (enum rows_kind rows = 0; rows < ROWS_KIND_COUNT; rows++) {
+        assert(state->rows[rows] <= program_of(feed)->segments[kind].row_capacity[rows]);
+    }
     for (enum port port = 0; port < PORT_RESULT; port++) {
         int id = executor_port(feed->executor, kind, port);
         const struct value *value = &program_of(feed)->values[id];
         if (id) {
-            executor_write(feed->executor, id, 0, feed->inputs[port],
+            executor_write(feed->executor, id, member_offset(value, state), feed->inputs[port],
                            state->rows[value->rows_kind] * value->columns * type_bytes(TYPE_I32));
         }
     }
@@ -155,6 +160,36 @@ void feed_send(struct feed *feed, enum segment_kind kind, struct run_state *stat
 void feed_run(struct feed *feed, enum segment_kind kind, struct run_state *state) {
     feed_send(feed, kind, state);
     executor_run(feed->executor, kind, state);
+}
+
+bool feed_train(struct feed *feed, struct run_state *state, bool has_more) {
+    feed_send(feed, SEGMENT_TRAIN, state);
+    if (has_more && state->member + 1 < program_of(feed)->segments[SEGMENT_TRAIN].group) {
+        state->member++;
+        return true;
+    }
+    state->has_more = has_more;
+    bool is_whole = executor_run(feed->executor, SEGMENT_TRAIN, state);
+    state->member = 0;
+    state->is_repeat = true;
+    return is_whole;
+}
+
+struct gradient_totals feed_read_totals(struct feed *feed) {
+    enum { PIECE = 1024 };
+    int squares = executor_port(feed->executor, SEGMENT_TRAIN, PORT_SQUARES);
+    int64_t count = program_of(feed)->values[squares].columns;
+    struct gradient_totals totals = {0};
+    for (int64_t first = 0; first < count; first += PIECE) {
+        float piece[PIECE];
+        executor_read(feed->executor, squares, first * FLOAT_BYTES, piece, min64(PIECE, count - first) * FLOAT_BYTES);
+        for (int64_t i = 0; i < min64(PIECE, count - first); i++) {
+            totals.squared_norm += piece[i];
+        }
+    }
+    executor_read(feed->executor, executor_port(feed->executor, SEGMENT_TRAIN, PORT_LOSS), 0, &totals.loss,
+                  sizeof totals.loss);
+    return totals;
 }
 
 double feed_run_loss(struct feed *feed, enum segment_kind kind, struct run_state *state) {

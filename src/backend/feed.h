@@ -39,3 +39,14 @@ void feed_send(struct feed *feed, enum segment_kind kind, struct run_state *stat
 void feed_run(struct feed *feed, enum segment_kind kind, struct run_state *state);
 /* The same, for a segment that ends in a loss. Waits for its sum over the tokens. */
 double feed_run_loss(struct feed *feed, enum segment_kind kind, struct run_state *state);
+
+/* Sends a micro-batch of an update, and trains on its group if that is now whole. False if the watch stopped it. */
+bool feed_train(struct feed *feed, struct run_state *state, bool has_more);
+
+struct gradient_totals {
+    double loss;
+    double squared_norm;
+};
+
+/* Waits for an update's sums, after its last micro-batch. */
+struct gradient_totals feed_read_totals(struct feed *feed);

@@ -13,10 +13,21 @@ struct dropout_mask {
     float scale;
 };
 
-/* Added to the norm that is clipped by, as in PyTorch. */
-#define CLIP_EPSILON 1e-6F
+/* NF4's numbers, as shares of a block's scale: quantiles of the normal distribution (Dettmers et al., 2023). A block's
+ * byte i has code i in its low half, and code i + 32 in its high one. */
+#define NF4_LEVELS                                                                                                     \
+    {                                                                                                                  \
+        -1.0F, -0.69619280F, -0.52507305F, -0.39491749F, -0.28444138F, -0.18477343F, -0.091050036F, 0.0F,              \
+            0.079580300F, 0.16093020F, 0.24611230F, 0.33791524F, 0.44070983F, 0.56261700F, 0.72295684F, 1.0F           \
+    }
+#define LARGEST_INT8 127
 
-struct adamw_factors {
+/* In [0, 1), and evenly spread over the steps. A moment is rounded up by this chance, or its slow decay would be lost.
+ */
+#define ROUNDING_NOISE(index, step) ((float)(((index)*0xC13FA9A9U + (step)*DROPOUT_STEP) >> 16) * (1.0F / 65536))
+
+/* Of any optimizer. */
+struct update_factors {
     float gradient_scale;
     float beta1;
     float beta2;
@@ -26,4 +37,5 @@ struct adamw_factors {
     float step_size;       /* with the first moment's bias corrected */
     float deviation_scale; /* corrects the second's */
     float epsilon;
+    uint32_t step;
 };

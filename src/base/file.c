@@ -130,6 +130,21 @@ bool file_open(struct file *file, const char *path, enum file_mode mode, snug_er
                              : file_fail("write", path, SNUG_FAILED, error);
 }
 
+bool file_open_nameless(struct file *file, const char *folder, int64_t bytes, snug_error *error) {
+    struct path name = path_join(folder, ".spill-XXXXXX");
+    struct path shown = path_format("the spill file in %s", folder);
+    *file = (struct file){0};
+    int descriptor = mkostemp(name.text, O_CLOEXEC);
+    if (descriptor < 0) {
+        return file_fail("write", shown.text, SNUG_FAILED, error);
+    }
+    unlink(name.text);
+    fcntl(descriptor, F_SETFL, O_DIRECT);
+    return adopt(file, descriptor, shown.text, error) &&
+           (fallocate(descriptor, 0, 0, bytes) == 0 || (errno == EOPNOTSUPP && ftruncate(descriptor, bytes) == 0) ||
+            file_fail("write", shown.text, SNUG_FAILED, error));
+}
+
 bool file_open_live(struct file *file, const char *path, const snug_observer *observer, snug_error *error) {
     bool ok = false;
     do {
@@ -195,15 +210,22 @@ bool file_read_at(const struct file *file, int64_t offset, void *bytes, int64_t 
            (got == length || FAIL(error, SNUG_INVALID, "%s is cut short.", file->path));
 }
 
-bool file_write(struct file *file, const void *bytes, int64_t length, snug_error *error) {
+/* A negative offset writes at the current position. */
+bool file_write_at(const struct file *file, int64_t offset, const void *bytes, int64_t length, snug_error *error) {
     for (int64_t done = 0; done < length;) {
-        ssize_t count = write(file->descriptor, (const char *)bytes + done, (size_t)(length - done));
+        const char *rest = (const char *)bytes + done;
+        ssize_t count = offset < 0 ? write(file->descriptor, rest, (size_t)(length - done))
+                                   : pwrite(file->descriptor, rest, (size_t)(length - done), offset + done);
         if (count < 0 && errno != EINTR) {
             return file_fail("write", file->path, SNUG_FAILED, error);
         }
         done += max64(count, 0);
     }
     return true;
+}
+
+bool file_write(struct file *file, const void *bytes, int64_t length, snug_error *error) {
+    return file_write_at(file, -1, bytes, length, error);
 }
 
 bool file_size(const struct file *file, int64_t *size, snug_error *error) {

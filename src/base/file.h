@@ -59,6 +59,9 @@ MUST_CHECK bool file_open(struct file *file, const char *path, enum file_mode mo
 MUST_CHECK bool file_open_input(struct file *file, const char *path, const snug_observer *observer, snug_error *error);
 /* The same, for a command that answers each line, and so takes a terminal too. */
 MUST_CHECK bool file_open_live(struct file *file, const char *path, const snug_observer *observer, snug_error *error);
+/* A new one of `bytes` zeros, which has no name in its folder. It bypasses the page cache where the file system can,
+ * so offsets, addresses and lengths are multiples of 4,096. */
+MUST_CHECK bool file_open_nameless(struct file *file, const char *folder, int64_t bytes, snug_error *error);
 /* Reads up to `length` bytes from the current position; fewer only at the end of the file. */
 MUST_CHECK bool file_read(struct file *file, void *bytes, int64_t length, int64_t *got, snug_error *error);
 /* Reads what a pipe or a terminal has, and waits only if that is nothing. `got` is 0 at the end. */
@@ -68,6 +71,8 @@ bool file_is_ready(const struct file *file, double seconds);
 /* Reads exactly `length` bytes. */
 MUST_CHECK bool file_read_at(const struct file *file, int64_t offset, void *bytes, int64_t length, snug_error *error);
 MUST_CHECK bool file_write(struct file *file, const void *bytes, int64_t length, snug_error *error);
+MUST_CHECK bool file_write_at(const struct file *file, int64_t offset, const void *bytes, int64_t length,
+                              snug_error *error);
 MUST_CHECK bool file_size(const struct file *file, int64_t *size, snug_error *error);
 MUST_CHECK bool file_truncate(struct file *file, int64_t size, snug_error *error);
 MUST_CHECK bool file_sync(struct file *file, snug_error *error);

@@ -6,9 +6,10 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <ftw.h>
+#include <linux/magic.h>
 #include <stdio.h>
 #include <sys/stat.h>
-#include <sys/statvfs.h>
+#include <sys/vfs.h>
 
 static bool is_visible(const char *name) {
     return name[0] != '.';
@@ -127,9 +128,24 @@ bool folder_replace(const char *from, const char *to, snug_error *error) {
     return folder_remove(to, error) && folder_move(from, to, error);
 }
 
+/* Of the nearest folder around it that exists. */
+static bool describe_file_system(const char *path, struct statfs *facts) {
+    struct path at = path_absolute(path);
+    while (!path_exists(at.text) && strlen(at.text) > 1) {
+        at = path_parent(at.text);
+    }
+    return statfs(at.text, facts) == 0;
+}
+
 int64_t folder_free_bytes(const char *path) {
-    struct statvfs facts;
-    return statvfs(path, &facts) == 0 && facts.f_blocks > 0 ? (int64_t)(facts.f_bavail * facts.f_frsize) : INT64_MAX;
+    struct statfs facts;
+    return describe_file_system(path, &facts) && facts.f_blocks > 0 ? (int64_t)facts.f_bavail * facts.f_frsize
+                                                                    : INT64_MAX;
+}
+
+bool folder_is_in_memory(const char *path) {
+    struct statfs facts;
+    return describe_file_system(path, &facts) && (facts.f_type == TMPFS_MAGIC || facts.f_type == RAMFS_MAGIC);
 }
 
 bool folder_remove_unfinished(const char *path, snug_error *error) {

@@ -20,7 +20,8 @@ MUST_CHECK bool folder_replace(const char *from, const char *to, snug_error *err
 MUST_CHECK bool folder_remove(const char *path, snug_error *error);
 /* The same for what is unfinished, where a failure does no harm: folder_remove_unfinished tries again. */
 void folder_discard(const char *path);
-/* What an ordinary user can still write there; INT64_MAX if that is unknown. */
+/* What an ordinary user can still write there, once it is made; INT64_MAX if that is unknown. */
 int64_t folder_free_bytes(const char *path);
+bool folder_is_in_memory(const char *path);
 /* Removes what a killed process left under the names of path_unfinished. */
 MUST_CHECK bool folder_remove_unfinished(const char *path, snug_error *error);

@@ -37,6 +37,10 @@ int64_t system_resident_bytes(void) {
     return max64(number_after("/proc/self", "status", "VmRSS:"), 0) * KIB;
 }
 
+int64_t system_peak_bytes(void) {
+    return max64(number_after("/proc/self", "status", "VmHWM:"), 0) * KIB;
+}
+
 /* One way in which the kernel shows a controller: control groups version 2, or one of version 1's hierarchies. */
 struct hierarchy {
     const char *line; /* what stands before the group's path in /proc/self/cgroup */

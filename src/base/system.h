@@ -13,8 +13,9 @@ double clock_seconds(void);
 /* Bytes that can be taken without swapping or passing a control group's limit. `root` is "" but in tests. */
 int64_t system_free_memory(const char *root);
 
-/* Of this process, now. */
+/* Of this process, now and at the most. */
 int64_t system_resident_bytes(void);
+int64_t system_peak_bytes(void);
 
 /* Whole processors' worth of time that control groups allow, rounded up; INT32_MAX without a limit. */
 int system_processor_quota(const char *root);

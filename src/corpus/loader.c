@@ -18,6 +18,7 @@ struct loader {
     struct batching batching;
     int64_t group;
     int64_t next_example; /* to read */
+    int64_t position;     /* the next to give */
     struct conveyor *conveyor;
     struct slot slots[LOADER_DEPTH];
     const struct slot *current;
@@ -95,7 +96,7 @@ struct loader *loader_create(const struct store *store, const struct batching *b
     if (!loader) {
         return NULL;
     }
-    *loader = (struct loader){store, *batching, group, first_example, .taken = group};
+    *loader = (struct loader){store, *batching, group, first_example, first_example, .taken = group};
     bool ok = true;
     for (struct slot *slot = loader->slots; ok && slot < loader->slots + LOADER_DEPTH; slot++) {
         slot->places = memory_allocate(group, sizeof *slot->places, error);
@@ -127,6 +128,16 @@ const struct example *loader_peek(struct loader *loader, snug_error *error) {
 
 void loader_advance(struct loader *loader) {
     loader->taken++;
+    loader->position++;
+}
+
+void loader_seek(struct loader *loader, int64_t example) {
+    if (example != loader->position) {
+        while (conveyor_take(loader->conveyor) >= 0) {
+        }
+        loader->next_example = loader->position = example;
+        loader->taken = loader->group;
+    }
 }
 
 void loader_free(struct loader *loader) {

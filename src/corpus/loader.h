@@ -21,6 +21,8 @@ MUST_CHECK struct loader *loader_create(const struct store *store, const struct 
 /* The next example, which lasts until the first call after loader_advance. NULL on failure. */
 MUST_CHECK const struct example *loader_peek(struct loader *loader, snug_error *error);
 void loader_advance(struct loader *loader);
+/* Makes that example the next. */
+void loader_seek(struct loader *loader, int64_t example);
 void loader_free(struct loader *loader);
 
 /* Its memory, for each example of a group. */

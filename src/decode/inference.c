@@ -53,6 +53,20 @@ int64_t forced_sequences(const snug_options *options, int64_t context) {
     return options->micro_batch_tokens.known ? max64(1, options->micro_batch_tokens.integer / context) : 0;
 }
 
+bool plan_by_options(struct planned *planned, const snug_options *options, const snug_observer *observer,
+                     snug_error *error) {
+    static const enum value_type types[] = {[QUANTIZE_INT8] = TYPE_INT8, [QUANTIZE_NF4] = TYPE_NF4};
+    planned->request.frozen = types[options->quantize.integer];
+    planned->request.recompute = (enum recompute_rule)options->recompute.integer;
+    planned->request.forbids_offload = options->offload.integer == OFFLOAD_NONE;
+    if (!device_choose_precision(&planned->device, options, observer, &planned->request.precision, error) ||
+        !planned_search(planned, error)) {
+        return false;
+    }
+    device_warn_of_spill(&planned->device, &planned->plan, observer);
+    return true;
+}
+
 static bool plan_inference(struct inference *inference, const snug_options *options, enum plan_purpose purpose,
                            const snug_observer *observer, snug_error *error) {
     const struct model_config *config = &inference->config;
@@ -86,8 +100,7 @@ static bool plan_inference(struct inference *inference, const snug_options *opti
         .host_bytes = WEIGHTS_STAGING_BYTES + working_bytes,
         .preparation_bytes = tokenizer_loading_bytes(config->vocabulary + config->source_vocabulary),
     };
-    return device_choose_precision(&planned->device, options, &planned->request.precision, error) &&
-           planned_search(planned, error) && planned_require_fit(planned, error);
+    return plan_by_options(planned, options, observer, error) && planned_require_fit(planned, error);
 }
 
 bool inference_open(struct inference *inference, const snug_options *options, enum plan_purpose purpose,

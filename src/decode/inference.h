@@ -41,3 +41,6 @@ MUST_CHECK bool bind_tokenizers(struct model_config *config, const struct tokeni
 void adopt_search(snug_options *options, struct model_config *config);
 /* --micro-batch-tokens as whole sequences; 0 if it is left to the plan. */
 int64_t forced_sequences(const snug_options *options, int64_t context);
+/* Completes a request by the options for precision and memory, and searches. Not fitting is no failure. */
+MUST_CHECK bool plan_by_options(struct planned *planned, const snug_options *options, const snug_observer *observer,
+                                snug_error *error);

@@ -53,7 +53,7 @@ struct search *search_create(struct executor *executor, const struct plan_reques
     if (!search) {
         return NULL;
     }
-    struct search_room room = plan_search_room(request, executor->plan->split);
+    struct search_room room = executor->plan->room;
     int64_t sentences = room.hypotheses / request->beam;
     *search = (struct search){
         .settings = settings, room, request->beam, request->context, request->model->family->has_encoder};

@@ -190,7 +190,14 @@ const struct op_case op_cases[] = {
     {"a head with a bias, in chunks", NULL, 20, {30, 11}, .vocabulary = 131, .chunk_rows = 16, .head_bias = true},
     {"a scaled embedding and a constant one", scaled_and_constant, 21, {6, 19}},
     {"a rectified layer stored by output", rectified, 24, {31, 8}, 70},
-    {"a rectified layer with dropout", rectified, 17, {20}, 33, .dropout = 0.2F, .is_brief = true},
+    {"a rectified layer with dropout",
+     rectified,
+     17,
+     {20},
+     33,
+     .dropout = 0.2F,
+     .optimizer = {OPTIMIZER_SGD, true},
+     .is_brief = true},
     {"sources of one token", translation, 8, {3, 1}, 2, .sources = {1, 1}},
     {"sources shorter and longer than their targets",
      translation,
@@ -202,7 +209,14 @@ const struct op_case op_cases[] = {
     {"choices among many tokens", translation, 8, {4, 2}, 1, .vocabulary = 320, .sources = {2, 3}},
     {"sources over several tiles, with dropout", translation, 16, {70, 9}, 2, .dropout = 0.2F, .sources = {130, 66}},
     {"a gated layer", gated, 37, {50, 21}, 70},
-    {"a gated layer with dropout", gated, 16, {9}, 33, .dropout = 0.2F, .is_brief = true},
+    {"a gated layer with dropout",
+     gated,
+     16,
+     {9},
+     33,
+     .dropout = 0.2F,
+     .optimizer = {OPTIMIZER_ADAFACTOR},
+     .is_brief = true},
     {"rotary positions on small heads", rotary, 12, {7, 12}, 2},
     {"grouped queries over several tiles", rotary, 144, {110, 5}, 4, .dropout = 0.1F},
     {"a bias by distance", distances, 12, {9, 4}, 3, .sources = {3, 11}},
@@ -220,12 +234,24 @@ const struct op_case op_cases[] = {
      .is_brief = true},
     {"a translator with heads of 64", projected, 64, {70, 5}, 1, .sources = {9, 66}},
     {"a translator with heads of 64 and dropout", projected, 64, {66, 2}, 1, .dropout = 0.1F, .sources = {5, 1}},
-    {"a small rotary layer", rotary, 64, {19}, 4, .vocabulary = 70, .is_brief = true},
+    {"a small rotary layer", rotary, 64, {19}, 4, .vocabulary = 70, .optimizer = {OPTIMIZER_ADAMW8}, .is_brief = true},
     {"grouped heads of 64 over two tiles", rotary, 256, {66}, 4, .dropout = 0.1F},
     {"a head of 128", attention, 128, {67, 12}, 1},
     {"a head of 72 with dropout", attention, 72, {18}, 1, .dropout = 0.1F},
     {"a product for the widest tiles", linear, 18, {131}, 262, .is_brief = true},
     {"decoding past a group of keys", attention, 8, {530}, 1},
+    {"Adafactor on rows that no token reaches",
+     linear,
+     37,
+     {5},
+     270,
+     .vocabulary = 90,
+     .optimizer = {OPTIMIZER_ADAFACTOR}},
+    {"moments in 8 bits, in ragged blocks", linear, 35, {6}, 131, .optimizer = {OPTIMIZER_ADAMW8}},
+    {"SGD without momentum", linear, 9, {4}, 7, .optimizer = {OPTIMIZER_SGD}},
+    {"int8 weights under adapters", gated, 10, {7}, 70, .rank = 2, .frozen = TYPE_INT8, .is_brief = true},
+    {"NF4 weights under adapters", gated, 10, {7}, 70, .rank = 2, .frozen = TYPE_NF4, .is_brief = true},
+    {"NF4 weights by output, deeper than a slice", rectified, 70, {9}, 275, .rank = 2, .frozen = TYPE_NF4},
 };
 
 const int op_case_count = COUNT_OF(op_cases);
@@ -254,6 +280,7 @@ void op_case_build(const struct op_case *shape, struct program *program, enum se
     settings.cache_rows = shape->sources[0] ? 2 * (int64_t)longest : 0;
     settings.lora = (struct lora){shape->rank, 1.5};
     settings.precision = precision;
+    settings.frozen = shape->frozen;
     builder_begin(&builder, program, settings);
     struct view table = build_matrix(&builder, "table", vocabulary, shape->width, shape->gain ? shape->gain : 1);
     struct view x = build_embed(&builder, table, builder.target.tokens, 1, NO_VIEW);

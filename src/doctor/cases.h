@@ -3,6 +3,7 @@
 #pragma once
 
 #include "graph/builder.h"
+#include "graph/passes.h"
 
 struct op_case {
     const char *name;
@@ -18,7 +19,9 @@ struct op_case {
     bool tied;
     int sources[4]; /* the lengths of the sequences' sources, if they have any */
     bool head_bias;
-    int rank;      /* of adapters */
+    int rank; /* of adapters */
+    enum value_type frozen;
+    struct optimizer optimizer;
     bool is_brief; /* one of the few small ones that together have every op */
 };
 

@@ -35,6 +35,12 @@ static bool give_to_twin(struct comparison *c, int id, snug_error *error) {
     if (type == TYPE_I32) {
         return check_indices(c, id, error);
     }
+    if (type_is_quantised(type)) {
+        int64_t bytes = value_bytes(&c->twin.plan.program.values[id]);
+        executor_read(&c->tested.executor, id, 0, c->actual, bytes);
+        executor_write(&c->twin.executor, id, 0, c->actual, bytes);
+        return true;
+    }
     trial_read(&c->tested, id, c->actual);
     float *narrow = (float *)c->expected;
     for (int64_t i = 0; type == TYPE_F32 && i < count; i++) {
@@ -66,7 +72,11 @@ static bool compare_result(struct comparison *c, const struct op *op, int operan
     for (int64_t i = 0; i < count; i++) {
         largest = fmax(largest, fabs(c->expected[i]));
     }
-    double allowed = program->values[id].type == TYPE_I32 ? 0 : tolerance_of(program, op) * largest;
+    enum value_type type = program->values[id].type;
+    /* A moment in 8 bits may be rounded to the next code. */
+    double allowed = largest * (type == TYPE_I32    ? 0
+                                : type == TYPE_INT8 ? 1.1 / LARGEST_INT8
+                                                    : tolerance_of(program, op));
     /* Rounding may put a few inputs on the other side of a rectifier's corner. */
     int64_t excused = op->activation == ACTIVATION_RELU && operand == LINE_SLOPE ? count / 100 : 0;
     for (int64_t i = 0; i < count; i++) {
@@ -116,7 +126,11 @@ static bool open_both(struct comparison *c, const struct device *cpu, struct tri
     for (int id = 1; id < c->twin.plan.program.value_count; id++) {
         struct value *value = &c->twin.plan.program.values[id];
         value->type = type_is_half(value->type) ? TYPE_F32 : value->type;
-        most = max64(most, value->rows * value->columns);
+        most = max64(most, value->rows * round_up(value->columns, BLOCK_NUMBERS));
+    }
+    for (struct op *op = c->twin.plan.program.ops; op < c->twin.plan.program.ops + c->twin.plan.program.op_count;
+         op++) {
+        op->kind = op->kind == OP_CAST ? OP_POINTWISE : op->kind;
     }
     c->actual = memory_allocate(most, sizeof(double), error);
     c->expected = memory_allocate(most, sizeof(double), error);

@@ -1,10 +1,9 @@
 #include "doctor/trial.h"
 
-#include "base/halves.h"
+#include "backend/storage.h"
 #include "base/memory.h"
 #include "base/numbers.h"
 #include "base/random.h"
-#include "graph/passes.h"
 #include "weights/weights.h"
 
 enum { PIECE = 1024, SEARCH_STEPS = 6 };
@@ -25,7 +24,7 @@ bool trial_build(struct trial *trial, struct trial_settings settings, snug_error
     }
     op_case_build(shape, program, settings.kind, trial->longest, settings.precision);
     if (settings.kind == SEGMENT_TRAIN) {
-        append_update(program);
+        append_update(program, shape->optimizer);
     }
     return true;
 }
@@ -48,6 +47,7 @@ static void fill_value(struct trial *trial, int id) {
 }
 
 bool trial_open(struct trial *trial, const struct device *device, struct backend *backend, snug_error *error) {
+    const struct program *program = &trial->plan.program;
     if (!plan_place(&trial->plan, device, error)) {
         return false;
     }
@@ -58,11 +58,16 @@ bool trial_open(struct trial *trial, const struct device *device, struct backend
         return false;
     }
     for (int id = 1; id < trial->plan.program.value_count; id++) {
-        if (trial->plan.placement.lifetimes[id].last >= 0) {
+        if (trial->plan.placement.lifetimes[id].last >= 0 && !type_is_quantised(trial->plan.program.values[id].type)) {
             fill_value(trial, id);
         }
     }
-    weights_initialise(&trial->executor, 0, HOME_NONE);
+    for (const struct parameter *parameter = program->parameters;
+         parameter < program->parameters + program->parameter_count; parameter++) {
+        if (parameter->home == HOME_NONE || type_is_quantised(program->values[parameter->value].type)) {
+            weights_initialise_one(&trial->executor, parameter, 0);
+        }
+    }
     return true;
 }
 
@@ -91,11 +96,11 @@ static struct id_span make_source(const struct trial *trial, int index) {
     return (struct id_span){make_tokens(trial, 1, 9 + index), trial->settings.shape->sources[index]};
 }
 
-/* The same micro-batch twice, and two updates, of which the first is clipped. */
+/* The same micro-batch twice, and two updates, which scale its gradient differently. */
 static bool advance_training(struct trial *trial, int step, enum segment_kind *kind) {
     *kind = step < 2 ? SEGMENT_TRAIN : SEGMENT_UPDATE;
     trial->state.is_repeat = step > 0;
-    trial->state.adamw = (struct adamw_settings){0.1, 0.9, 0.95, 1e-8, 0.3, step == 2 ? 0.01 : 1e9, step - 1, 0.8};
+    trial->state.update = (struct update_settings){0.1, 0.9, 0.95, 0.3, step - 1, step == 2 ? 0.01 : 0.8};
     for (int i = 0; step < 2 && i < trial->sequences; i++) {
         struct id_span sequence = {make_tokens(trial, 0, i), trial->settings.shape->lengths[i] + 1};
         feed_add_example(&trial->feed, make_source(trial, i), sequence, 5 + i);
@@ -151,10 +156,32 @@ int64_t trial_elements(const struct trial *trial, int value) {
     return live_rows(&trial->plan.program.values[value], &trial->state) * trial->plan.program.values[value].columns;
 }
 
+static void read_quantised(struct trial *trial, int id, double *numbers) {
+    const struct value *value = &trial->plan.program.values[id];
+    int64_t offset = 0;
+    for (int64_t row = 0; row < value->rows; row++) {
+        for (int64_t first = 0; first < value->columns; first += PIECE) {
+            int64_t count = min64(PIECE, value->columns - first);
+            float stored[PIECE];
+            float wide[PIECE];
+            executor_read(&trial->executor, id, offset, stored, row_bytes(value->type, count));
+            widen_numbers(wide, stored, value->type, 0, count);
+            offset += row_bytes(value->type, count);
+            for (int64_t i = 0; i < count; i++) {
+                *numbers++ = wide[i];
+            }
+        }
+    }
+}
+
 /* No type is wider than a double, so they are widened in place, from the end. */
 void trial_read(struct trial *trial, int value, double *numbers) {
     enum value_type type = trial->plan.program.values[value].type;
     int64_t count = trial_elements(trial, value);
+    if (type_is_quantised(type)) {
+        read_quantised(trial, value, numbers);
+        return;
+    }
     executor_read(&trial->executor, value, 0, numbers, count * type_bytes(type));
     for (int64_t i = count - 1; i >= 0 && type != TYPE_F64; i--) {
         union {

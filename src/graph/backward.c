@@ -104,7 +104,7 @@ void backward_emit(struct backward *backward, const struct op *op) {
 static bool has_wanted_input(const struct backward *backward, const struct op *op) {
     bool found = false;
     for (int i = 0; i < OPERAND_SCRATCH; i++) {
-        found |= (op_access(op, i) & ACCESS_READ) && gradient_is_wanted(backward, op->operands[i]);
+        found |= gradient_is_wanted(backward, op->operands[i]) && (op_access(op, i) & ACCESS_READ);
     }
     return found;
 }
@@ -115,7 +115,8 @@ static void mark_wanted(struct backward *backward, int first_op) {
         backward->gradients[program->parameters[i].value].is_wanted = !program->parameters[i].is_frozen;
     }
     for (const struct op *op = program->ops + first_op; op < program->ops + program->op_count; op++) {
-        for (int i = 0; i < OPERAND_SCRATCH && has_wanted_input(backward, op); i++) {
+        bool is_wanted = has_wanted_input(backward, op);
+        for (int i = 0; i < OPERAND_SCRATCH && is_wanted; i++) {
             backward->gradients[op->operands[i].value].is_wanted |= (op_access(op, i) & ACCESS_WRITE) != 0;
         }
     }
@@ -137,8 +138,13 @@ void backward_derive(struct program *program, int first_op) {
             continue;
         }
         if (descriptor->backward) {
+            int emitted = program->op_count;
             descriptor->backward(&backward, &op);
             program->ops[i] = op;
+            for (; emitted < program->op_count; emitted++) {
+                program->ops[emitted].stage = -op.stage;
+                program->ops[emitted].block = op.block;
+            }
         } else {
             error_set(&program->failure, SNUG_FAILED, "internal error: %s has no backward rule.", descriptor->name);
         }

@@ -2,7 +2,6 @@
 
 #include "base/file.h"
 #include "base/format.h"
-#include "base/memory.h"
 #include "graph/backward.h"
 #include "graph/passes.h"
 
@@ -10,6 +9,12 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+
+static void add_op(struct builder *builder, struct op *op) {
+    op->stage = builder->stage;
+    op->block = builder->block;
+    program_add_op(builder->program, op);
+}
 
 static struct view add_port(struct builder *builder, enum port port, struct value value) {
     struct view view = program_add_value(builder->program, value);
@@ -71,9 +76,21 @@ static struct text_input text_input(struct builder *builder, enum port tokens, e
 }
 
 void builder_begin(struct builder *builder, struct program *program, struct build_settings settings) {
+    /* Decoding waits for its weights, and narrowing them at each step would only add to that. */
+    settings.precision = settings.kind == SEGMENT_DECODE ? TYPE_F32 : settings.precision;
     *builder = (struct builder){program, settings, {.first_op = program->op_count, .repeats = settings.repeats}};
     memcpy(builder->segment.row_capacity, program->row_capacity, sizeof program->row_capacity);
     builder->target = text_input(builder, PORT_TOKENS, PORT_PLACES);
+    builder_enter(builder, PART_OUTSIDE);
+}
+
+void builder_enter(struct builder *builder, enum model_part part) {
+    builder->stage++;
+    builder->block = part == PART_BLOCK ? builder->stage : part == PART_SUBLAYER ? builder->block : 0;
+}
+
+bool builder_is_in_fp16(const struct builder *builder) {
+    return builder->settings.precision == TYPE_F16;
 }
 
 struct text_input build_source(struct builder *builder) {
@@ -84,7 +101,8 @@ static void add_up_losses(struct builder *builder) {
     struct view losses = program_view(builder->program, builder->segment.ports[PORT_RESULT]);
     struct view total = add_port(builder, PORT_LOSS, (struct value){ROLE_OUTPUT, TYPE_F64, ROWS_FIXED, 1, 1});
     total.merge = MERGE_ADD_ON_REPEAT;
-    program_add_op(builder->program, &(struct op){OP_TOTAL, {[SUM_X] = losses, [SUM_OUT] = total}});
+    builder->stage = -1; /* where the backward pass ends */
+    add_op(builder, &(struct op){OP_TOTAL, {[SUM_X] = losses, [SUM_OUT] = total}});
 }
 
 void builder_end(struct builder *builder) {
@@ -93,8 +111,7 @@ void builder_end(struct builder *builder) {
         add_up_losses(builder);
     }
     fuse_epilogues(builder->program, builder->segment.first_op);
-    /* Decoding waits for its weights, and narrowing them at each step would only add to that. */
-    if (type_is_half(builder->settings.precision) && builder->settings.kind != SEGMENT_DECODE) {
+    if (type_is_half(builder->settings.precision)) {
         mix_precision(builder->program, builder->segment.first_op, builder->settings.precision);
     }
     builder->segment.end_op = builder->program->op_count;
@@ -110,24 +127,12 @@ void builder_scope(struct builder *builder, const char *format, ...) {
 
 static struct view find_or_add(struct builder *builder, const char *name, const char *part, int rows, int columns,
                                struct parameter parameter) {
-    struct program *program = builder->program;
     bool is_adapter = parameter.home == HOME_ADAPTER;
     parameter.is_frozen |= builder->settings.lora.rank > 0 && !is_adapter;
     snprintf(parameter.name, sizeof parameter.name, "%s%s%s%s", is_adapter ? ADAPTER_PREFIX : "", builder->scope, name,
              part);
-    for (int i = 0; i < program->parameter_count; i++) {
-        if (strcmp(program->parameters[i].name, parameter.name) == 0) {
-            return program_view(program, program->parameters[i].value);
-        }
-    }
-    if (!memory_reserve(&program->parameters, &program->parameter_capacity, program->parameter_count + 1,
-                        sizeof parameter, &program->failure)) {
-        return NO_VIEW;
-    }
-    struct view view = program_add_value(program, (struct value){ROLE_WEIGHT, TYPE_F32, ROWS_FIXED, rows, columns});
-    parameter.value = view.value;
-    program->parameters[program->parameter_count++] = parameter;
-    return view;
+    return program_name_weight(builder->program, &parameter,
+                               (struct value){ROLE_WEIGHT, TYPE_F32, ROWS_FIXED, rows, columns});
 }
 
 struct view build_matrix(struct builder *builder, const char *name, int rows, int columns, float deviation) {
@@ -170,7 +175,7 @@ struct view build_embed(struct builder *builder, struct view table, struct view 
     struct value out = builder->program->values[ids.value];
     op.operands[EMBED_OUT] = program_add_value(
         builder->program, (struct value){ROLE_ACTIVATION, TYPE_F32, out.rows_kind, out.rows, table.columns});
-    program_add_op(builder->program, &op);
+    add_op(builder, &op);
     return op.operands[EMBED_OUT];
 }
 
@@ -180,7 +185,7 @@ static struct view add_norm(struct builder *builder, const char *name, struct vi
     op.operands[NORM_BIAS] = centres ? build_vector(builder, name, ".bias", x.columns, 0) : NO_VIEW;
     op.operands[NORM_OUT] = program_add_like(builder->program, x);
     op.operands[NORM_STATISTICS] = add_activation(builder, rows_kind_of(builder, x), 2);
-    program_add_op(builder->program, &op);
+    add_op(builder, &op);
     return op.operands[NORM_OUT];
 }
 
@@ -196,14 +201,14 @@ static struct view add_product(struct builder *builder, struct view x, struct vi
                                int columns) {
     struct op op = {OP_MATMUL, {[LINE_X] = x, [MATMUL_B] = weight, [LINE_BIAS] = bias}};
     op.operands[LINE_OUT] = add_activation(builder, rows_kind_of(builder, x), columns);
-    program_add_op(builder->program, &op);
+    add_op(builder, &op);
     return op.operands[LINE_OUT];
 }
 
 /* `op` has all but its output. */
 static struct view add_pointwise(struct builder *builder, struct op op) {
     op.operands[LINE_OUT] = program_add_like(builder->program, op.operands[LINE_X]);
-    program_add_op(builder->program, &op);
+    add_op(builder, &op);
     return op.operands[LINE_OUT];
 }
 
@@ -218,10 +223,10 @@ struct view build_product(struct builder *builder, struct view x, struct view fa
 /* As in PEFT: a target is a layer's whole name, or what follows one of its dots. */
 static bool is_adapted(const struct builder *builder, const char *name) {
     const struct lora *lora = &builder->settings.lora;
-    struct label whole = format_label(".%s%s", builder->scope, name);
     bool found = lora->targets.count == 0;
     for (int64_t i = 0; !found && i < lora->targets.count; i++) {
-        found = path_has_suffix(whole.text, format_label(".%s", lora->targets.items[i]).text);
+        found = path_has_suffix(format_label(".%s%s", builder->scope, name).text,
+                                format_label(".%s", lora->targets.items[i]).text);
     }
     return lora->rank > 0 && found;
 }
@@ -244,6 +249,7 @@ struct view build_linear(struct builder *builder, const char *name, struct view 
     struct view weight = form & LINEAR_BY_INPUT
                              ? build_matrix(builder, name, x.columns, columns, deviation)
                              : view_transposed(build_matrix(builder, name, columns, x.columns, deviation));
+    builder->program->values[weight.value].type = builder->settings.frozen;
     struct view bias = form & LINEAR_BIASED ? build_vector(builder, name, ".bias", columns, 0) : NO_VIEW;
     struct view y = add_product(builder, x, weight, bias, columns);
     return is_adapted(builder, name) ? add_adapter(builder, name, x, y) : y;
@@ -251,7 +257,7 @@ struct view build_linear(struct builder *builder, const char *name, struct view 
 
 struct view build_rotation(struct builder *builder, struct view x, struct view turns) {
     struct view out = program_add_like(builder->program, x);
-    program_add_op(builder->program, &(struct op){OP_ROTATE, {x, turns, out}, .scale = 1});
+    add_op(builder, &(struct op){OP_ROTATE, {x, turns, out}, .scale = 1});
     return out;
 }
 
@@ -275,6 +281,12 @@ struct view build_dropout_add(struct builder *builder, struct view x, float rate
     return op.dropout.rate == 0 && !residual.value ? x : add_pointwise(builder, op);
 }
 
+struct view build_scaled_add(struct builder *builder, struct view x, float scale, float rate, struct view residual) {
+    struct op op = {OP_POINTWISE, {[LINE_X] = x, [LINE_ADDEND] = residual}, .scale = scale};
+    add_dropout(builder, &op, LINE_PLACES, rate);
+    return add_pointwise(builder, op);
+}
+
 /* Stores the new rows in their slots, and returns the cache of all of them. */
 static struct view cached(struct builder *builder, struct view x) {
     const struct build_settings *settings = &builder->settings;
@@ -285,7 +297,7 @@ static struct view cached(struct builder *builder, struct view x) {
     }
     struct op op = {OP_CACHE_APPEND, {[CACHE_X] = x, [CACHE_OUT] = program_add_value(builder->program, value)}};
     op.operands[CACHE_SLOTS] = port_view(builder, is_of_source(builder, x) ? PORT_SOURCE_SLOTS : PORT_SLOTS);
-    program_add_op(builder->program, &op);
+    add_op(builder, &op);
     return op.operands[CACHE_OUT];
 }
 
@@ -311,7 +323,7 @@ struct view build_attention(struct builder *builder, struct attention attention)
     op.operands[ATTENTION_OUT] = program_add_like(builder->program, q);
     op.operands[ATTENTION_LOG_SUM] = add_activation(builder, rows_kind_of(builder, q), op.heads);
     add_dropout(builder, &op, ATTENTION_PLACES, attention.dropout_rate);
-    program_add_op(builder->program, &op);
+    add_op(builder, &op);
     return op.operands[ATTENTION_OUT];
 }
 
@@ -322,12 +334,12 @@ static void build_logits(struct builder *builder, struct view x, struct view wei
     op.operands[LINE_X] = build_embed(builder, x, port_view(builder, PORT_LAST), 1, NO_VIEW);
     op.operands[LINE_OUT] = choices ? add_activation(builder, ROWS_SEQUENCES, vocabulary)
                                     : add_output(builder, PORT_RESULT, ROWS_SEQUENCES, vocabulary);
-    program_add_op(builder->program, &op);
+    add_op(builder, &op);
     if (choices) {
         struct op best = {OP_BEST_TOKENS, {[BEST_LOGITS] = op.operands[LINE_OUT]}};
         best.operands[BEST_IDS] = add_output(builder, PORT_CHOICES, ROWS_SEQUENCES, choices);
         best.operands[BEST_SCORES] = add_output(builder, PORT_RESULT, ROWS_SEQUENCES, choices);
-        program_add_op(builder->program, &best);
+        add_op(builder, &best);
     }
 }
 
@@ -344,5 +356,5 @@ void build_head(struct builder *builder, struct view x, struct view weight, stru
     op.smoothing = settings->kind == SEGMENT_TRAIN ? settings->label_smoothing : 0;
     op.operands[HEAD_TARGETS] = port_view(builder, PORT_TARGETS);
     op.operands[HEAD_LOSSES] = add_output(builder, PORT_RESULT, scored_rows(builder), 1);
-    program_add_op(builder->program, &op);
+    add_op(builder, &op);
 }

@@ -34,6 +34,7 @@ struct build_settings {
     struct lora lora;
     bool scores_some;          /* of the tokens, and the head is computed for those alone */
     enum value_type precision; /* of products */
+    enum value_type frozen;    /* of the linear layers' weights, under adapters */
 };
 
 /* Both are [tokens, 1]. */
@@ -48,12 +49,20 @@ struct builder {
     struct segment segment;
     struct text_input target; /* what the model continues */
     int dropout_sites;
+    int stage;
+    int block;
     char scope[64];
 };
 
 void builder_begin(struct builder *builder, struct program *program, struct build_settings settings);
 /* Derives the backward pass of a training segment, fuses, and enters the segment in the program. */
 void builder_end(struct builder *builder);
+
+/* A block is one or more sublayers, each of which adds to the residual stream. Either may be recomputed. */
+enum model_part { PART_BLOCK, PART_SUBLAYER, PART_OUTSIDE };
+
+/* The layers that follow are a new block with its first sublayer, the block's next sublayer, or in no block. */
+void builder_enter(struct builder *builder, enum model_part part);
 
 /* Sets what stands before the names of the weights that follow. */
 PRINTF_LIKE(2) void builder_scope(struct builder *builder, const char *format, ...);
@@ -87,6 +96,8 @@ enum linear_form { LINEAR_PLAIN = 0, LINEAR_BIASED = 1, LINEAR_BY_INPUT = 2 };
 struct view build_linear(struct builder *builder, const char *name, struct view x, int columns, float deviation,
                          int form);
 struct view build_scaled(struct builder *builder, struct view x, float scale);
+/* Whether activations are stored in a type that ends at 65,504. */
+bool builder_is_in_fp16(const struct builder *builder);
 /* Element by element. */
 struct view build_product(struct builder *builder, struct view x, struct view factor);
 /* turns: [tokens, head size] */
@@ -94,6 +105,8 @@ struct view build_rotation(struct builder *builder, struct view x, struct view t
 struct view build_activation(struct builder *builder, struct view x, enum activation activation);
 /* dropout(x) + residual, which may be absent. */
 struct view build_dropout_add(struct builder *builder, struct view x, float rate, struct view residual);
+/* dropout(scale x) + residual, in one op, so that the scaled x is never stored. A scale of 0 is none. */
+struct view build_scaled_add(struct builder *builder, struct view x, float scale, float rate, struct view residual);
 
 /* Keys and values may have fewer heads than queries. */
 struct attention {

@@ -12,7 +12,7 @@ static double elements_of(const struct program *program, struct view view) {
 }
 
 static double bytes_of(const struct program *program, struct view view) {
-    return elements_of(program, view) * (double)type_bytes(program->values[view.value].type);
+    return rows_of(program, view) * (double)row_bytes(program->values[view.value].type, view.columns);
 }
 
 static void embed_backward(struct backward *backward, struct op *op) {
@@ -166,6 +166,10 @@ static double cache_extra_bytes(const struct program *program, const struct op *
     return bytes_of(program, op->operands[CACHE_X]) - bytes_of(program, op->operands[CACHE_OUT]);
 }
 
+static double adafactor_extra_bytes(const struct program *program, const struct op *op) {
+    return 3 * bytes_of(program, op->operands[UPDATE_GRADIENT]);
+}
+
 enum {
     IN = ACCESS_READ,
     OUT = ACCESS_WRITE,
@@ -211,6 +215,9 @@ static const struct op_descriptor descriptors[OP_KIND_COUNT] = {
     [OP_POINTWISE] = {"pointwise",
         {[LINE_X] = {"x", "mn", IN | HALF}, [LINE_OUT] = {"out", "mn", OUT | HALF}, LINE_STAGES},
         .backward = pointwise_backward, .flops_per_element = 16},
+    [OP_CAST] = {"cast",
+        {[LINE_X] = {"x", "mn", IN}, [LINE_OUT] = {"out", "mn", OUT | HALF}},
+        .flops_per_element = 1},
     [OP_SUM_ROWS] = {"sum-rows",
         {{"x", "rc", IN | HALF}, {"out", "1c", SUM}},
         .flops_per_element = 1},
@@ -241,9 +248,17 @@ static const struct op_descriptor descriptors[OP_KIND_COUNT] = {
         {{"x", "rc", IN}, {"out", "11", SUM}},
         .flops_per_element = 2},
     [OP_ADAMW] = {"adamw",
-        {{"gradient", "rc", IN}, {"squared-norm", "11", IN}, {"weight", "rc", IN_OUT}, {"mean", "rc", IN_OUT},
-         {"variance", "rc", IN_OUT}},
+        {{"gradient", "rc", IN}, {"weight", "rc", IN_OUT}, {"mean", "rc", IN_OUT}, {"variance", "rc", IN_OUT}},
         .flops_per_element = 14},
+    [OP_ADAFACTOR] = {"adafactor",
+        {{"gradient", "rc", IN}, {"weight", "rc", IN_OUT}, {"rows", "1r", IN_OUT}, {"columns", "1c", IN_OUT}},
+        .flops_per_element = 12, .extra_bytes = adafactor_extra_bytes},
+    [OP_SGD] = {"sgd",
+        {{"gradient", "rc", IN}, {"weight", "rc", IN_OUT}, {"momentum", "rc", IN_OUT | ACCESS_OPTIONAL}},
+        .flops_per_element = 5},
+    [OP_FETCH] = {"fetch", {{"far", "rc", IN}, {"near", "rc", OUT}}},
+    [OP_STORE] = {"store", {{"far", "rc", OUT}, {"near", "rc", IN}}},
+    [OP_AWAIT] = {"await", {{"far", "rc", IN}, {"near", "rc", IN}}},
 };
 // clang-format on
 
@@ -269,7 +284,9 @@ double op_bytes(const struct program *program, const struct op *op) {
     const struct op_descriptor *descriptor = &descriptors[op->kind];
     double bytes = descriptor->extra_bytes ? descriptor->extra_bytes(program, op) : 0;
     for (int i = 0; i < OPERAND_SCRATCH; i++) {
-        bytes += (op_access(op, i) == IN_OUT ? 2 : 1) * bytes_of(program, op->operands[i]);
+        if (op->operands[i].value) {
+            bytes += (op_access(op, i) == IN_OUT ? 2 : 1) * bytes_of(program, op->operands[i]);
+        }
     }
     return bytes;
 }

@@ -11,6 +11,7 @@ enum op_kind {
     OP_NORM_BACKWARD,
     OP_MATMUL,
     OP_POINTWISE,
+    OP_CAST,
     OP_SUM_ROWS,
     OP_ROTATE,
     OP_ATTENTION,
@@ -20,6 +21,11 @@ enum op_kind {
     OP_BEST_TOKENS,
     OP_TOTAL,
     OP_ADAMW,
+    OP_ADAFACTOR,
+    OP_SGD,
+    OP_FETCH, /* these three are the executor's, and no back end's */
+    OP_STORE,
+    OP_AWAIT,
     OP_KIND_COUNT
 };
 
@@ -43,10 +49,10 @@ enum {
 
 /* out = dropout(activation(x + bias) * factor * scale) + addend, each stage optional; `slope` gets the activation's
  * derivative. OP_MATMUL is the same with the product x b in place of x, which is how a pointwise op becomes its
- * epilogue. */
+ * epilogue. OP_CAST has `x` and `out` alone, of two types. */
 enum { LINE_X, LINE_BIAS, LINE_FACTOR, LINE_PLACES, LINE_ADDEND, LINE_OUT, LINE_SLOPE, MATMUL_B };
 
-/* OP_SUM_ROWS gives a row, and OP_TOTAL one double. */
+/* OP_SUM_ROWS gives a row, and OP_TOTAL one float or double. */
 enum { SUM_X, SUM_OUT };
 
 /* Rotary positions. In each head, element i of the first half and of the second turn together, by the angle whose
@@ -83,8 +89,13 @@ enum { CACHE_X, CACHE_SLOTS, CACHE_OUT };
 /* Each row's likeliest tokens in order, the lowest id among equals, and their log-probabilities. Spoils the logits. */
 enum { BEST_LOGITS, BEST_IDS, BEST_SCORES };
 
-/* Clips by the whole gradient's norm, and changes nothing if that is not finite. */
-enum { ADAMW_GRADIENT, ADAMW_SQUARED_NORM, ADAMW_WEIGHT, ADAMW_MEAN, ADAMW_VARIANCE };
+/* An optimizer's step. AdamW's moments are the mean and the mean square; in 8 bits they hold the signed square root of
+ * the one and the fourth root of the other. Adafactor's are the mean squares of the rows and of the columns. SGD has a
+ * first one if it has momentum. */
+enum { UPDATE_GRADIENT, UPDATE_WEIGHT, UPDATE_FIRST, UPDATE_SECOND };
+
+/* A fetch starts to copy `far` to `near`, and a store the other way. Both stay in use until their await. */
+enum { TRANSFER_FAR, TRANSFER_NEAR };
 
 /* Every op may have scratch, which the plan sizes for the device. */
 enum { OPERAND_SCRATCH = 14, OPERAND_COUNT };
@@ -126,6 +137,9 @@ struct dropout {
     int site; /* the same in the backward op, which draws the same mask again */
 };
 
+/* In which of an update's runs of the training segment an op takes part. */
+enum occasion { WHEN_ALWAYS, WHEN_REPEATED, WHEN_LAST };
+
 struct op {
     enum op_kind kind;
     struct view operands[OPERAND_COUNT];
@@ -141,8 +155,18 @@ struct op {
     int chunk_rows;  /* head: logits exist for this many rows at a time */
     float smoothing; /* head: label smoothing */
     bool squares;    /* total */
-    bool decays;     /* AdamW */
+    bool decays;     /* optimizers */
+    /* The model's sublayers and the parts between its blocks, from 1, and negated in the backward pass. Neighbours of
+     * one stage are a loop over a group of micro-batches. Those of stage 0 run once. */
+    int stage;
+    int block; /* the first stage of the block that it is in, or 0 */
+    enum occasion when;
+    int needed_rows; /* a transfer: a bit for each kind of rows without which it serves no op */
 };
+
+static inline bool op_is_transfer(const struct op *op) {
+    return op->kind >= OP_FETCH;
+}
 
 enum access {
     ACCESS_READ = 1,

@@ -1,7 +1,9 @@
 #include "graph/program.h"
 
+#include "base/checksum.h"
 #include "base/memory.h"
-#include "base/numbers.h"
+
+#include <string.h>
 
 bool program_init(struct program *program, int64_t tokens, int64_t sequences, snug_error *error) {
     *program = (struct program){0};
@@ -21,9 +23,40 @@ void program_set_capacity(struct program *program, int64_t tokens, int64_t seque
     program->row_capacity[ROWS_SOURCES] = sequences;
 }
 
+static bool copy_items(void *to, int64_t *capacity, const void *from, int64_t count, size_t size, snug_error *error) {
+    void *items = NULL;
+    if (!memory_reserve(to, capacity, max64(count, 1), size, error)) {
+        return false;
+    }
+    memcpy(&items, to, sizeof items);
+    if (count > 0) {
+        memcpy(items, from, (size_t)count * size);
+    }
+    return true;
+}
+
+bool program_copy(struct program *copy, const struct program *program, snug_error *error) {
+    const struct program room = *copy;
+    *copy = *program;
+    copy->values = room.values;
+    copy->value_capacity = room.value_capacity;
+    copy->ops = room.ops;
+    copy->op_capacity = room.op_capacity;
+    copy->parameters = room.parameters;
+    copy->parameter_capacity = room.parameter_capacity;
+    copy->taken = room.taken;
+    copy->taken_capacity = room.taken_capacity;
+    return copy_items(&copy->values, &copy->value_capacity, program->values, program->value_count, sizeof *copy->values,
+                      error) &&
+           copy_items(&copy->ops, &copy->op_capacity, program->ops, program->op_count, sizeof *copy->ops, error) &&
+           copy_items(&copy->parameters, &copy->parameter_capacity, program->parameters, program->parameter_count,
+                      sizeof *copy->parameters, error);
+}
+
 void program_free(struct program *program) {
     memory_free(program->values);
     memory_free(program->ops);
+    memory_free(program->taken);
     memory_free(program->parameters);
     *program = (struct program){0};
 }
@@ -33,7 +66,7 @@ struct view program_add_value(struct program *program, struct value value) {
                         &program->failure)) {
         return NO_VIEW;
     }
-    if (value.rows_kind != ROWS_FIXED) {
+    if (value.rows_kind != ROWS_FIXED && value.rows == 0) {
         value.rows = program->row_capacity[value.rows_kind];
     }
     program->values[program->value_count] = value;
@@ -41,10 +74,9 @@ struct view program_add_value(struct program *program, struct value value) {
 }
 
 struct view program_add_like(struct program *program, struct view like) {
-    struct value value = program->values[like.value];
-    value.role = ROLE_ACTIVATION;
-    value.columns = like.columns;
-    return program_add_value(program, value);
+    const struct value *value = &program->values[like.value];
+    return program_add_value(program,
+                             (struct value){ROLE_ACTIVATION, value->type, value->rows_kind, value->rows, like.columns});
 }
 
 void program_add_op(struct program *program, const struct op *op) {
@@ -53,17 +85,55 @@ void program_add_op(struct program *program, const struct op *op) {
     }
 }
 
+struct op *program_take_ops(struct program *program, int first_op) {
+    if (program_failed(program) || !copy_items(&program->taken, &program->taken_capacity, program->ops, first_op,
+                                               sizeof *program->ops, &program->failure)) {
+        return NULL;
+    }
+    struct op *ops = program->ops;
+    int64_t capacity = program->op_capacity;
+    program->ops = program->taken;
+    program->op_capacity = program->taken_capacity;
+    program->taken = ops;
+    program->taken_capacity = capacity;
+    program->op_count = first_op;
+    return ops + first_op;
+}
+
+int program_stage_end(const struct program *program, const struct segment *segment, int first_op) {
+    int end = first_op + 1;
+    while (end < segment->end_op && program->ops[end].stage == program->ops[first_op].stage) {
+        end++;
+    }
+    return end;
+}
+
 struct view program_view(const struct program *program, int value) {
     return (struct view){.value = value, .columns = (int)program->values[value].columns};
 }
 
-struct parameter *program_parameter_of(const struct program *program, int value) {
-    for (int i = 0; program->values[value].role == ROLE_WEIGHT && i < program->parameter_count; i++) {
-        if (program->parameters[i].value == value) {
-            return &program->parameters[i];
+struct view program_name_weight(struct program *program, const struct parameter *parameter, struct value value) {
+    int *last = &program->namesakes[hash_bytes(parameter->name, (int64_t)strlen(parameter->name)) % NAME_HASHES];
+    for (int known = *last; known; known = program->parameters[known - 1].earlier_namesake) {
+        if (strcmp(program->parameters[known - 1].name, parameter->name) == 0) {
+            return program_view(program, program->parameters[known - 1].value);
         }
     }
-    return NULL;
+    if (!memory_reserve(&program->parameters, &program->parameter_capacity, program->parameter_count + 1,
+                        sizeof *parameter, &program->failure)) {
+        return NO_VIEW;
+    }
+    struct parameter *added = &program->parameters[program->parameter_count++];
+    *added = *parameter;
+    added->earlier_namesake = *last;
+    *last = value.parameter = program->parameter_count;
+    added->value = program_add_value(program, value).value;
+    return program_view(program, added->value);
+}
+
+struct parameter *program_parameter_of(const struct program *program, int value) {
+    const struct value *weight = &program->values[value];
+    return weight->role == ROLE_WEIGHT ? &program->parameters[weight->parameter - 1] : NULL;
 }
 
 int64_t program_parameter_total(const struct program *program) {
@@ -94,16 +164,6 @@ int64_t port_elements(const struct program *program, enum port port) {
     return most;
 }
 
-int64_t type_bytes(enum value_type type) {
-    static const int64_t bytes[] = {
-        [TYPE_F32] = 4, [TYPE_I32] = 4, [TYPE_F64] = 8, [TYPE_BYTE] = 1, [TYPE_BF16] = 2, [TYPE_F16] = 2};
-    return bytes[type];
-}
-
 const char *precision_name(enum value_type type) {
     return type == TYPE_BF16 ? "bf16" : type == TYPE_F16 ? "fp16" : "fp32";
-}
-
-int64_t value_bytes(const struct value *value) {
-    return value->rows * value->columns * type_bytes(value->type);
 }

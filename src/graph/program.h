@@ -5,6 +5,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "base/numbers.h"
 #include "graph/ops.h"
 
 /* Tokens and sequences are those that the model predicts. An encoder reads sources. Scored tokens are in the loss. */
@@ -18,7 +19,12 @@ enum rows_kind {
     ROWS_KIND_COUNT
 };
 
-enum value_type { TYPE_F32, TYPE_I32, TYPE_F64, TYPE_BYTE, TYPE_BF16, TYPE_F16 };
+/* The last two are quantised: a row is whole blocks, each a float for a scale and then the codes of its numbers. */
+enum value_type { TYPE_F32, TYPE_I32, TYPE_F64, TYPE_BYTE, TYPE_BF16, TYPE_F16, TYPE_INT8, TYPE_NF4 };
+enum { BLOCK_NUMBERS = 64, INT8_BLOCK_BYTES = 4 + BLOCK_NUMBERS, NF4_BLOCK_BYTES = 4 + BLOCK_NUMBERS / 2 };
+
+/* Where a value is kept. Ops work on the device alone. The CPU's own memory is its device's, so it has no host tier. */
+enum tier { TIER_DEVICE, TIER_HOST, TIER_DISK, TIER_COUNT };
 
 enum value_role {
     ROLE_WEIGHT, /* these two last for the whole run */
@@ -38,6 +44,11 @@ struct value {
     enum rows_kind rows_kind;
     int64_t rows;
     int64_t columns;
+    int parameter; /* from 1: the one whose weight, gradient or moment it is or copies */
+    int members;   /* if above 1, there is one matrix for each micro-batch of a group */
+    enum tier tier;
+    bool is_copy;        /* a short-lived one, of a value in a farther tier */
+    bool is_block_input; /* kept from the forward pass, for a recomputation */
 };
 
 /* Only a matrix is decayed. A vector is stored with one dimension, and a row with two. */
@@ -78,6 +89,8 @@ struct parameter {
     int value;
     int gradient;
     int moments[2];
+    const char *moment_names[2]; /* what files add to its name */
+    int earlier_namesake;        /* from 1: the one before it whose name has the same hash */
 };
 
 enum segment_kind {
@@ -104,13 +117,15 @@ enum port {
     PORT_SOURCE_SLOTS,
     PORT_CROSS_SPANS, /* each source's queries among the tokens, and its keys among the source tokens */
     /* The rest are outputs. */
-    PORT_RESULT,  /* losses [scored, 1], logits or scores [sequences, any], or the squared gradient norm [1, 1] */
+    PORT_RESULT,  /* losses [scored, 1], or logits or scores [sequences, any] */
     PORT_CHOICES, /* the ids that those scores are of */
     PORT_LOSS,    /* [1, 1]: the sum over all of an update, so that no micro-batch is waited for */
+    PORT_SQUARES, /* [1, trained parameters]: the squared norm of each gradient, after the last micro-batch */
     PORT_COUNT
 };
 
-/* A run of ops that the host starts. It is the only loop: a segment may run `repeats` times in a row.
+/* A run of ops that the host starts. A segment may run `repeats` times in a row, each time on up to `group`
+ * micro-batches, which all pass through one stage before any goes on to the next.
  * An op with no live rows is skipped, so decoding runs its encoder and its decoder from one segment. */
 struct segment {
     int first_op;
@@ -118,7 +133,10 @@ struct segment {
     int64_t repeats;
     int ports[PORT_COUNT];
     int64_t row_capacity[ROWS_KIND_COUNT];
+    int group; /* 0 is 1 */
 };
+
+enum { NAME_HASHES = 1024 };
 
 struct program {
     struct value *values; /* values[0] stands for "none" */
@@ -132,6 +150,9 @@ struct program {
     int64_t parameter_capacity;
     int64_t row_capacity[ROWS_KIND_COUNT]; /* of the segment that is being built */
     struct segment segments[SEGMENT_COUNT];
+    struct op *taken; /* by the last pass. Its room serves the next, since fresh pages take longer than a pass does */
+    int64_t taken_capacity;
+    int namesakes[NAME_HASHES]; /* from 1: the last parameter whose name has that hash */
     /* Building remembers its first failure, so that a model needs no error handling. program_verify reports it. */
     snug_error failure;
 };
@@ -139,14 +160,22 @@ struct program {
 MUST_CHECK bool program_init(struct program *program, int64_t tokens, int64_t sequences, snug_error *error);
 /* For the segments that follow. There is room for as many sources as sequences. */
 void program_set_capacity(struct program *program, int64_t tokens, int64_t sequences, int64_t source_tokens);
+/* `copy` is zeroed, or is a program whose room is used again. program_free is due either way. */
+MUST_CHECK bool program_copy(struct program *copy, const struct program *program, snug_error *error);
 void program_free(struct program *program);
 
-/* Returns a view of all of the new value. `rows` is filled in unless it is ROWS_FIXED. */
+/* Returns a view of all of the new value. Rows that follow the batch and are 0 get the capacity. */
 struct view program_add_value(struct program *program, struct value value);
 /* A new activation with the shape of `like`. */
 struct view program_add_like(struct program *program, struct view like);
 void program_add_op(struct program *program, const struct op *op);
+/* Removes the ops from `first_op` on, for a pass to add again. They last until the next pass; NULL on failure. */
+struct op *program_take_ops(struct program *program, int first_op);
+/* The end of the loop that starts at an op. */
+int program_stage_end(const struct program *program, const struct segment *segment, int first_op);
 struct view program_view(const struct program *program, int value);
+/* The weight of `parameter`'s name, which is added unless the program has it. */
+struct view program_name_weight(struct program *program, const struct parameter *parameter, struct value value);
 /* NULL if `value` is no weight. */
 struct parameter *program_parameter_of(const struct program *program, int value);
 
@@ -156,8 +185,6 @@ int64_t program_parameter_total(const struct program *program);
 int64_t program_frozen_total(const struct program *program);
 /* The most that a port holds, in any segment. */
 int64_t port_elements(const struct program *program, enum port port);
-int64_t type_bytes(enum value_type type);
-int64_t value_bytes(const struct value *value);
 
 /* "fp32", "bf16" or "fp16". */
 const char *precision_name(enum value_type type);
@@ -166,17 +193,48 @@ static inline bool type_is_half(enum value_type type) {
     return type == TYPE_BF16 || type == TYPE_F16;
 }
 
+static inline bool type_is_quantised(enum value_type type) {
+    return type >= TYPE_INT8;
+}
+
+/* Of a type that is not quantised. */
+static inline int64_t type_bytes(enum value_type type) {
+    return type <= TYPE_I32 ? 4 : type == TYPE_F64 ? 8 : type_is_half(type) ? 2 : 1;
+}
+
+static inline int64_t row_bytes(enum value_type type, int64_t columns) {
+    return type_is_quantised(type)
+               ? divide_up(columns, BLOCK_NUMBERS) * (type == TYPE_INT8 ? INT8_BLOCK_BYTES : NF4_BLOCK_BYTES)
+               : columns * type_bytes(type);
+}
+
+/* From one micro-batch's matrix to the next. Each is aligned as a value of its own would be, so that a group takes the
+ * same paths through the kernels. */
+static inline int64_t member_bytes(const struct value *value) {
+    int64_t bytes = value->rows * row_bytes(value->type, value->columns);
+    return value->members > 1 ? round_up(bytes, 256) : bytes;
+}
+
+static inline int64_t value_bytes(const struct value *value) {
+    return member_bytes(value) * max64(value->members, 1);
+}
+
 static inline bool program_failed(const struct program *program) {
     return program->failure.status != SNUG_OK;
 }
 
 static inline bool value_is_persistent(const struct value *value) {
-    return value->role <= ROLE_OPTIMIZER;
+    return value->role <= ROLE_OPTIMIZER && !value->is_copy;
+}
+
+/* One micro-batch is done with it before the next comes to its stage. */
+static inline bool value_is_local(const struct value *value) {
+    return value->role >= ROLE_ACTIVATION && value->members <= 1 && !value->is_copy;
 }
 
 /* It holds, before an op writes it, what the host or an earlier run put there. */
 static inline bool value_is_given(const struct value *value) {
-    return value->role <= ROLE_CACHE || value->role == ROLE_INPUT;
+    return (value->role <= ROLE_CACHE || value->role == ROLE_INPUT) && !value->is_copy;
 }
 
 /* Checks every op against its shape rule, and that nothing is read before it is written. */

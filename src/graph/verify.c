@@ -45,9 +45,12 @@ static bool verify_op(const struct program *program, int index, bool *written, s
     for (int i = 0; i < OPERAND_SCRATCH; i++) {
         const struct value *value = &program->values[op->operands[i].value];
         const char *fault = operand_fault(program, &descriptor->operands[i], op->operands[i], letters);
-        bool defined = written[op->operands[i].value] || value_is_given(value);
+        bool defined = written[op->operands[i].value] || value_is_given(value) || op->when == WHEN_REPEATED;
         if (!fault && (op_access(op, i) & ACCESS_READ) && !defined) {
             fault = "is read before it is written";
+        }
+        if (!fault && value->tier != TIER_DEVICE && !op_is_transfer(op)) {
+            fault = "is not on the device";
         }
         if (fault) {
             return FAIL(error, SNUG_FAILED, "internal error: operand %d of op %d (%s) %s.", i, index, descriptor->name,

@@ -16,6 +16,7 @@ static struct view block(struct builder *b, const struct model_config *config, s
     /* Every block adds to the residual stream twice; this keeps the stream's first variance the same at any depth. */
     float residual_deviation = deviation / sqrtf(2 * (float)config->layers);
 
+    builder_enter(b, PART_BLOCK);
     struct view qkv = linear(b, "attn.c_attn", build_layer_norm(b, "ln_1", x, epsilon), 3 * width, deviation);
     struct view q = view_columns(qkv, 0, width);
     struct view k = view_columns(qkv, width, width);
@@ -24,6 +25,7 @@ static struct view block(struct builder *b, const struct model_config *config, s
         build_attention(b, (struct attention){q, k, v, config->heads, (float)config->attention_dropout});
     x = build_dropout_add(b, linear(b, "attn.c_proj", mixed, width, residual_deviation), dropout, x);
 
+    builder_enter(b, PART_SUBLAYER);
     struct view hidden = linear(b, "mlp.c_fc", build_layer_norm(b, "ln_2", x, epsilon), config->ffn, deviation);
     hidden = build_activation(b, hidden, ACTIVATION_GELU_TANH); /* [tokens, ffn] */
     return build_dropout_add(b, linear(b, "mlp.c_proj", hidden, width, residual_deviation), dropout, x);
@@ -43,6 +45,7 @@ static void build(struct builder *b, const struct model_config *config) {
         x = block(b, config, x);
     }
 
+    builder_enter(b, PART_OUTSIDE);
     builder_scope(b, "transformer.");
     x = build_layer_norm(b, "ln_f", x, (float)config->norm_epsilon);
     builder_scope(b, "lm_");

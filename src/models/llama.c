@@ -20,6 +20,7 @@ static struct view block(struct builder *b, const struct model_config *config, s
     int inner = config->family == &qwen2_family ? LINEAR_BIASED : outer;
     int ffn = config->biases_ffn ? LINEAR_BIASED : LINEAR_PLAIN;
 
+    builder_enter(b, PART_BLOCK);
     struct view normal = build_rms_norm(b, "input_layernorm", x, epsilon);
     struct view q =
         build_rotation(b, build_linear(b, "self_attn.q_proj", normal, config->heads * size, deviation, inner), turns);
@@ -31,6 +32,7 @@ static struct view block(struct builder *b, const struct model_config *config, s
     x = build_dropout_add(b, build_linear(b, "self_attn.o_proj", mixed, config->width, residual_deviation, outer),
                           dropout, x);
 
+    builder_enter(b, PART_SUBLAYER);
     normal = build_rms_norm(b, "post_attention_layernorm", x, epsilon);
     struct view gate =
         build_activation(b, build_linear(b, "mlp.gate_proj", normal, config->ffn, deviation, ffn), ACTIVATION_SILU);
@@ -55,6 +57,7 @@ static void build(struct builder *b, const struct model_config *config) {
         x = block(b, config, x, turns);
     }
 
+    builder_enter(b, PART_OUTSIDE);
     builder_scope(b, "model.");
     build_head(b, build_rms_norm(b, "norm", x, (float)config->norm_epsilon), head, NO_VIEW);
 }

@@ -72,6 +72,7 @@ struct model_config {
     int distance_buckets;
     int most_distance;
     bool scales_output;
+    float fp16_headroom; /* that a gated layer's product is divided by; 0 for none */
 
     /* The Llama family */
     struct rotary rotary;

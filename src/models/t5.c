@@ -42,6 +42,7 @@ static struct view attention(struct builder *b, const struct model_config *confi
                              struct view bias) {
     const char *part = memory.value ? "EncDecAttention" : "SelfAttention";
     int inner = config->heads * model_head_size(config);
+    builder_enter(b, memory.value ? PART_SUBLAYER : PART_BLOCK);
     struct view normal = build_rms_norm(b, "layer_norm", x, (float)config->norm_epsilon);
     memory = memory.value ? memory : normal;
     /* The scores are not scaled, so the queries start smaller. */
@@ -53,15 +54,23 @@ static struct view attention(struct builder *b, const struct model_config *confi
     return build_dropout_add(b, linear(b, part, "o", mixed, config->width, 1), (float)config->residual_dropout, x);
 }
 
+/* T5 was trained in bf16, and even Flan-T5-small's product of gate and value reaches 17,000, and the layer's output
+ * 200,000. In fp16 the value is divided by a power of two, and multiplied again where it joins the fp32 stream. */
 static struct view feed_forward(struct builder *b, const struct model_config *config, struct view x) {
     const char *part = "DenseReluDense";
     bool is_gated = config->activation != ACTIVATION_NONE;
+    float headroom = is_gated && builder_is_in_fp16(b) ? config->fp16_headroom : 0;
+    builder_enter(b, PART_SUBLAYER);
     struct view normal = build_rms_norm(b, "layer_norm", x, (float)config->norm_epsilon);
     struct view hidden = linear(b, part, is_gated ? "wi_0" : "wi", normal, config->ffn, 1); /* [tokens, ffn] */
     hidden = build_activation(b, hidden, is_gated ? config->activation : ACTIVATION_RELU);
-    hidden = is_gated ? build_product(b, linear(b, part, "wi_1", normal, config->ffn, 1), hidden) : hidden;
+    if (is_gated) {
+        struct view value = linear(b, part, "wi_1", normal, config->ffn, 1);
+        hidden = build_product(b, headroom > 0 ? build_scaled(b, value, 1 / headroom) : value, hidden);
+    }
     hidden = build_dropout_add(b, hidden, (float)config->ffn_dropout, NO_VIEW);
-    return build_dropout_add(b, linear(b, part, "wo", hidden, config->width, 1), (float)config->residual_dropout, x);
+    return build_scaled_add(b, linear(b, part, "wo", hidden, config->width, 1), headroom,
+                            (float)config->residual_dropout, x);
 }
 
 /* The decoder, if there is a memory, and else the encoder. */
@@ -89,6 +98,7 @@ static struct view stack(struct builder *b, const struct model_config *config, s
         x = feed_forward(b, config, x);
     }
 
+    builder_enter(b, PART_OUTSIDE);
     builder_scope(b, "%s.", name);
     x = build_rms_norm(b, "final_layer_norm", x, (float)config->norm_epsilon);
     return build_dropout_add(b, x, (float)config->residual_dropout, NO_VIEW);
@@ -111,7 +121,7 @@ static void build(struct builder *b, const struct model_config *config) {
         &t5_family, 32128, 512, layers, width, heads, ffn, 0.1, 0.1, 0.1, 1e-6,                                        \
             .tied = !(is_flan), .ffn_dropout = 0.1, .head_size = 64,                                                   \
             .activation = (is_flan) ? ACTIVATION_GELU_TANH : ACTIVATION_NONE, .distance_buckets = 32,                  \
-            .most_distance = 128, .scales_output = !(is_flan)                                                          \
+            .most_distance = 128, .scales_output = !(is_flan), .fp16_headroom = 64                                     \
     }
 
 static const struct named_shape shapes[] = {

@@ -30,6 +30,7 @@ static struct view linear(struct builder *b, const char *name, struct view x, in
 static struct view attention(struct builder *b, const struct model_config *config, const char *name, struct view x,
                              struct view memory) {
     int width = config->width;
+    builder_enter(b, memory.value ? PART_SUBLAYER : PART_BLOCK);
     struct view normal = build_layer_norm(b, format_label("%s_layer_norm", name).text, x, (float)config->norm_epsilon);
     memory = memory.value ? memory : normal;
     struct view q = linear(b, format_label("%s.q_proj", name).text, normal, width, LINEAR_GAIN);
@@ -42,6 +43,7 @@ static struct view attention(struct builder *b, const struct model_config *confi
 }
 
 static struct view feed_forward(struct builder *b, const struct model_config *config, struct view x) {
+    builder_enter(b, PART_SUBLAYER);
     struct view hidden = build_layer_norm(b, "final_layer_norm", x, (float)config->norm_epsilon);
     hidden =
         build_activation(b, linear(b, "fc1", hidden, config->ffn, LINEAR_GAIN), ACTIVATION_RELU); /* [tokens, ffn] */
@@ -68,6 +70,7 @@ static struct view stack(struct builder *b, const struct model_config *config, s
         x = feed_forward(b, config, x);
     }
 
+    builder_enter(b, PART_OUTSIDE);
     builder_scope(b, "model.%s.", name);
     return build_layer_norm(b, "layer_norm", x, (float)config->norm_epsilon);
 }

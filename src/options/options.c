@@ -13,7 +13,8 @@ static const struct {
 } commands[] = {{"train", COMMAND_TRAIN},       {"plan", COMMAND_TRAIN},          {"prepare", COMMAND_TRAIN},
                 {"peek", COMMAND_PEEK},         {"tokenize", COMMAND_TOKENIZE},   {"eval", COMMAND_EVAL},
                 {"generate", COMMAND_GENERATE}, {"translate", COMMAND_TRANSLATE}, {"score", COMMAND_SCORE},
-                {"import", COMMAND_IMPORT},     {"export", COMMAND_EXPORT},       {"doctor", COMMAND_DOCTOR}};
+                {"import", COMMAND_IMPORT},     {"export", COMMAND_EXPORT},       {"doctor", COMMAND_DOCTOR},
+                {"bench", COMMAND_TRAIN}};
 
 static struct option *field_of(snug_options *options, const struct option_spec *spec) {
     return (struct option *)((char *)options + spec->offset);
@@ -85,6 +86,9 @@ static const char *usual_meaning(const char *name) {
         {"beam-size", "beam"},
         {"num-beams", "beam"},
         {"tokenize", "bleu-tokenize"},
+        {"momentum", "beta1"},
+        {"quantise", "quantize"},
+        {"gradient-checkpointing", "recompute"},
         {"early-stopping", "patience"},
     };
     for (int i = 0; i < COUNT_OF(meanings); i++) {

@@ -40,15 +40,17 @@ struct snug_options {
     struct option tokenizer, source_vocabulary, target_vocabulary, source_tokenization, target_tokenization;
     struct option valid, valid_source, valid_target, valid_share, eval_every, best, patience, min_improvement;
     struct option batch_tokens, batch_examples, optimizer, beta1, beta2, learning_rate, schedule, warmup, weight_decay;
-    struct option clip, label_smoothing, lora, seed;
+    struct option clip, label_smoothing, lora, quantize, seed;
     struct option steps, epochs, minutes;
     struct option prompt, max_tokens, temperature, top_k, top_p, beam, length_penalty, prefix, bleu_tokenize;
-    struct option precision, device, threads, memory, host_memory, micro_batch_tokens, recompute, offload;
+    struct option precision, device, threads, memory, host_memory, micro_batch_tokens, recompute, offload, spill_dir;
     struct option out, save_every, keep, average;
     struct option destination, format, stored_precision;
 };
 
-enum { PRECISION_AUTO, PRECISION_FP32, PRECISION_BF16 };
+enum { PRECISION_AUTO, PRECISION_FP32, PRECISION_BF16, PRECISION_FP16 };
+enum { QUANTIZE_NONE, QUANTIZE_INT8, QUANTIZE_NF4 };
+enum { OFFLOAD_AUTO, OFFLOAD_NONE };
 
 enum option_type {
     OPTION_INTEGER,

@@ -1,4 +1,5 @@
-/* The cost model: an op takes as long as the slower of its arithmetic and its memory traffic, plus a fixed start. */
+/* The cost model: an op takes as long as the slower of its arithmetic and its memory traffic, plus a fixed start.
+ * Transfers run beside the ops, one at a time to each tier, and cost what has to be waited for. */
 #pragma once
 
 #include "plan/device.h"
@@ -7,7 +8,12 @@ struct cost {
     double flops;
     double seconds;
     double memory_bound_seconds; /* the part of `seconds` spent in ops that wait for memory */
+    /* By the farther tier of a transfer: */
+    double waiting_seconds[TIER_COUNT];
+    double read_bytes[TIER_COUNT];
+    double written_bytes[TIER_COUNT];
 };
 
-/* One run of a segment with its values at capacity. */
-struct cost segment_cost(const struct program *program, enum segment_kind kind, const struct device_rates *rates);
+/* Adds a segment's runs on so many micro-batches, with their values at capacity. */
+void cost_add_segment(struct cost *cost, const struct program *program, enum segment_kind kind, double micro_batches,
+                      const struct device *device, const struct device_rates *rates);

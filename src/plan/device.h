@@ -8,7 +8,12 @@ struct device_rates {
     double bytes;          /* per second, to and from its memory */
     double seconds_per_op; /* to start one */
     double half_flops;     /* in products of 16-bit factors; 0 if that is no faster */
+    double host_bytes;     /* per second, between a GPU and the host */
+    double disk_bytes;
 };
+
+/* That of a SATA SSD. A disk is not timed, since a plan writes nothing. */
+#define TYPICAL_DISK_BYTES_PER_SECOND 500e6
 
 /* Memory of a device's own. All zero for one that works in the host's. */
 struct device_memory {
@@ -30,11 +35,13 @@ struct device {
     int units;        /* that a GPU runs groups of threads on */
     int threads;      /* of the host */
     bool has_bf16;
-    bool has_fp16;
+    bool copies_beside_work; /* a GPU moves memory while its kernels run */
     struct device_memory own;
     int64_t budget_bytes;
     int64_t host_budget_bytes; /* if it has its own memory */
     int64_t reserve_bytes;     /* taken on the host by code, libraries and stacks, outside snug's own buffers */
+    const char *spill_folder;  /* NULL if there is no disk to use */
+    int64_t disk_budget_bytes;
     /* The sizes past which it gets no faster. They are fixed for a kind of device, whatever the machine. */
     int64_t best_micro_batch_tokens;
     int best_loss_chunk_rows;
@@ -55,5 +62,5 @@ static inline int64_t device_host_budget(const struct device *device) {
 }
 
 static inline bool device_has_type(const struct device *device, enum value_type type) {
-    return type == TYPE_BF16 ? device->has_bf16 : type != TYPE_F16 || device->has_fp16;
+    return type != TYPE_BF16 || device->has_bf16;
 }

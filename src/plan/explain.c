@@ -3,24 +3,17 @@
 #include "base/format.h"
 #include "base/numbers.h"
 
-#include <inttypes.h>
 #include <math.h>
-
-enum { LEAST_SUGGESTED_CONTEXT = 64 };
-
-/* A change that is the user's to make, and the plan that it gives. `options` is empty if there is none. */
-struct suggestion {
-    struct label options;
-    int64_t peak_bytes;
-};
 
 bool planned_search(struct planned *planned, snug_error *error) {
     plan_free(&planned->plan);
+    planned->has_suggested = false;
+    planned->suggestion_count = 0;
     return plan_search(&planned->plan, &planned->request, &planned->device, error);
 }
 
 static struct cost cost_of(const struct planned *planned) {
-    return plan_update_cost(&planned->plan, &planned->request, &planned->device.rates);
+    return plan_update_cost(&planned->plan, &planned->request, &planned->device, &planned->device.rates);
 }
 
 double planned_update_seconds(const struct planned *planned) {
@@ -32,108 +25,36 @@ static int64_t batch_tokens(const struct planned *planned) {
 }
 
 static int64_t micro_batch_tokens(const struct planned *planned) {
-    return planned->plan.split.micro_batch_sequences * planned->request.context;
+    return planned->plan.strategy.split.micro_batch_sequences * planned->request.context;
 }
 
-/* To two digits, which is more than the model can promise. */
-static double tokens_per_second(const struct planned *planned) {
-    double rate = (double)batch_tokens(planned) / planned_update_seconds(planned);
+double predicted_tokens_per_second(const struct plan *plan, const struct plan_request *request,
+                                   const struct device *device) {
+    double rate = (double)request->tokens / plan_update_cost(plan, request, device, &device->rates).seconds;
     double unit = pow(10, floor(log10(rate)) - 1);
     return round(rate / unit) * unit;
 }
 
+static double tokens_per_second(const struct planned *planned) {
+    return predicted_tokens_per_second(&planned->plan, &planned->request, &planned->device);
+}
+
+struct label format_rate(double tokens_per_second) {
+    return format_label("%s tokens/s", tokens_per_second < 10 ? format_label("%.2g", tokens_per_second).text
+                                                              : format_count(llround(tokens_per_second)).text);
+}
+
+/* What most of the time goes to. */
 static const char *bottleneck(const struct planned *planned) {
+    static const char *const names[] = {"compute", "memory-bandwidth", "transfer", "disk"};
     struct cost cost = cost_of(planned);
-    return cost.memory_bound_seconds > cost.seconds / 2 ? "memory-bandwidth" : "compute";
-}
-
-static bool try_request(const struct planned *planned, const struct plan_request *request, struct label options,
-                        struct suggestion *suggestion, snug_error *error) {
-    struct plan plan;
-    bool ok = plan_search(&plan, request, &planned->device, error);
-    if (ok && plan.fits) {
-        *suggestion = (struct suggestion){options, plan.peak_bytes};
+    double seconds[] = {0, cost.memory_bound_seconds, cost.waiting_seconds[TIER_HOST], cost.waiting_seconds[TIER_DISK]};
+    seconds[0] = cost.seconds - seconds[1] - seconds[2] - seconds[3];
+    int most = 0;
+    for (int i = 1; i < COUNT_OF(seconds); i++) {
+        most = seconds[i] > seconds[most] ? i : most;
     }
-    plan_free(&plan);
-    return ok;
-}
-
-static bool suggest(const struct planned *planned, struct suggestion *suggestion, snug_error *error) {
-    struct plan_request request = planned->request;
-    const char *unforce = request.forced_sequences ? "--micro-batch-tokens auto" : "";
-    *suggestion = (struct suggestion){0};
-    request.forced_sequences = 0;
-    request.earlier = (struct plan_split){0};
-    if (*unforce && !try_request(planned, &request, format_label("%s", unforce), suggestion, error)) {
-        return false;
-    }
-    while (!suggestion->peak_bytes && request.context / 2 >= LEAST_SUGGESTED_CONTEXT) {
-        request.context /= 2;
-        request.sequences *= request.purpose == PLAN_TRAIN ? 2 : 1;
-        struct label options = format_label("--context %d%s%s", request.context, *unforce ? " " : "", unforce);
-        if (!try_request(planned, &request, options, suggestion, error)) {
-            return false;
-        }
-    }
-    return true;
-}
-
-/* The limits beside the device's budget. False if it is none of them. */
-static bool explain_other_limit(const struct planned *planned, snug_error *error) {
-    const struct device *device = &planned->device;
-    const struct plan *plan = &planned->plan;
-    if (plan_has_oversized_value(plan, device)) {
-        error_set(error, SNUG_NO_FIT,
-                  "%s needs a buffer of %s, and the driver of %s allows %s at most. Choose a smaller model or "
-                  "--context, or --device cpu.",
-                  planned->model_name, format_bytes((double)plan->placement.largest_value_bytes).text, device->name,
-                  format_bytes((double)device->own.largest_slab_bytes).text);
-        return true;
-    }
-    if (plan->peak_bytes <= device->budget_bytes) {
-        error_set(error, SNUG_NO_FIT,
-                  "%s on %s does not fit in %s of host memory.\nIt fits with --host-memory %" PRId64 "M.",
-                  planned->model_name, device->name, format_bytes((double)device->host_budget_bytes).text,
-                  divide_up(plan->host_peak_bytes, MIB));
-        return true;
-    }
-    return false;
-}
-
-static void append_ways_to_fit(const struct planned *planned, const struct suggestion *suggestion, snug_error *error) {
-    const struct device *device = &planned->device;
-    int64_t peak = planned->plan.peak_bytes;
-    bool has_room = !device_is_gpu(device) || peak <= device->own.free_bytes;
-    if (!has_room && peak < device->own.total_bytes) {
-        error_append(
-            error, "\nOnly %s of the card's %s is free. Close other programs that use it, or give --device cpu",
-            format_bytes((double)device->own.free_bytes).text, format_bytes((double)device->own.total_bytes).text);
-    } else if (!has_room) {
-        error_append(error, "\nThe card has %s. Try --device cpu", format_bytes((double)device->own.total_bytes).text);
-    } else {
-        error_append(error, "\nIt fits with --memory %" PRId64 "M", divide_up(peak, MIB));
-    }
-    if (device_is_gpu(device) && planned->plan.host_peak_bytes > device->host_budget_bytes) {
-        error_append(error, ", and give --host-memory %" PRId64 "M.", divide_up(planned->plan.host_peak_bytes, MIB));
-    } else if (suggestion->peak_bytes) {
-        error_append(error, ", or %s %s (%s).", has_room ? "with" : "give", suggestion->options.text,
-                     format_bytes((double)suggestion->peak_bytes).text);
-    } else {
-        error_append(error, ". For less, choose a smaller model.");
-    }
-}
-
-bool planned_require_fit(const struct planned *planned, snug_error *error) {
-    const struct device *device = &planned->device;
-    struct suggestion suggestion;
-    if (planned->plan.fits || explain_other_limit(planned, error) || !suggest(planned, &suggestion, error)) {
-        return planned->plan.fits;
-    }
-    error_set(error, SNUG_NO_FIT, "%s does not fit in %s%s%s; the least it needs is %s.", planned->model_name,
-              format_bytes((double)device->budget_bytes).text, device_is_gpu(device) ? " on " : "",
-              device_is_gpu(device) ? device->name : "", format_bytes((double)planned->plan.peak_bytes).text);
-    append_ways_to_fit(planned, &suggestion, error);
-    return false;
+    return names[most];
 }
 
 int64_t planned_spare_host_bytes(const struct planned *planned) {
@@ -169,68 +90,112 @@ static const char *verdict(int64_t bytes, int64_t budget) {
     return bytes <= budget ? "" : ": does not fit";
 }
 
-void planned_append_text(struct buffer *text, const struct planned *planned) {
-    const struct plan *plan = &planned->plan;
-    int64_t repeats = plan->program.segments[SEGMENT_TRAIN].repeats;
-    int64_t trained = program_parameter_total(&plan->program);
-    int rank = planned->request.model->lora.rank;
-    buffer_print(text, "Model    %s: %s parameters, context %s, %s\n", planned->model_name,
-                 format_count(all_parameters(plan)).text, format_count(planned->request.context).text,
-                 precision_name(planned->request.precision));
-    if (rank > 0) {
-        buffer_print(text, "         %s of them are trained, in adapters of rank %d\n", format_count(trained).text,
-                     rank);
-    }
-    buffer_print(text, "Device   %s (%s)\n", planned->device.name, planned->device.detail);
+static void append_update_text(struct buffer *text, const struct planned *planned) {
+    const struct plan_split *split = &planned->plan.strategy.split;
+    int64_t count = divide_up(planned->request.sequences, split->micro_batch_sequences);
     if (planned->request.model->family->has_encoder || planned->request.scores_some) {
-        buffer_print(text, "Update   about %s target tokens, in micro-batches of up to %s\n",
+        buffer_print(text, "Update   about %s target tokens, in micro-batches of up to %s",
                      format_count(batch_tokens(planned)).text, format_count(micro_batch_tokens(planned)).text);
     } else {
-        buffer_print(text, "Update   %s tokens, in %s micro-batch%s of %s\n", format_count(batch_tokens(planned)).text,
-                     format_count(repeats).text, repeats == 1 ? "" : "es",
-                     format_count(micro_batch_tokens(planned)).text);
+        buffer_print(text, "Update   %s tokens, in %s micro-batch%s of %s", format_count(batch_tokens(planned)).text,
+                     format_count(count).text, count == 1 ? "" : "es", format_count(micro_batch_tokens(planned)).text);
     }
+    if (split->group > 1) {
+        buffer_print(text, ", %s at a time through each layer", format_count(split->group).text);
+    }
+    if (planned->plan.recomputed_sublayers > 0) {
+        buffer_print(text, "\n         the backward pass recomputes %d sublayer%s%s",
+                     planned->plan.recomputed_sublayers, plural(planned->plan.recomputed_sublayers),
+                     planned->plan.strategy.recomputation.by_block ? ", by whole blocks" : "");
+    }
+    buffer_print(text, "\n");
+}
+
+static void append_memory_text(struct buffer *text, const struct planned *planned) {
+    const struct plan *plan = &planned->plan;
+    const struct device *device = &planned->device;
+    const int64_t *bytes = plan->placement.bytes;
+    struct cost cost = cost_of(planned);
     buffer_print(text, "Memory   %s of %s%s\n", format_bytes((double)plan->peak_bytes).text,
-                 format_bytes((double)planned->device.budget_bytes).text,
-                 verdict(plan->peak_bytes, planned->device.budget_bytes));
+                 format_bytes((double)device->budget_bytes).text, verdict(plan->peak_bytes, device->budget_bytes));
     for (int part = 0; part < COUNT_OF(memory_parts); part++) {
         buffer_print(text, "%s%s %s%s", part % 3 == 0 ? "         " : " ", memory_parts[part].name,
                      format_bytes((double)part_bytes(plan, part)).text, part % 3 == 2 ? "\n" : ",");
     }
-    if (device_is_gpu(&planned->device)) {
+    if (device_is_gpu(device)) {
         buffer_print(text, "Host     at most %s of %s%s\n", format_bytes((double)plan->host_peak_bytes).text,
-                     format_bytes((double)planned->device.host_budget_bytes).text,
-                     verdict(plan->host_peak_bytes, planned->device.host_budget_bytes));
+                     format_bytes((double)device->host_budget_bytes).text,
+                     verdict(plan->host_peak_bytes, device->host_budget_bytes));
     }
-    double rate = tokens_per_second(planned);
-    buffer_print(text, "Speed    about %s tokens/s, limited by %s",
-                 rate < 10 ? format_label("%.2g", rate).text : format_count(llround(rate)).text, bottleneck(planned));
-    buffer_print(text, "%s", device_is_gpu(&planned->device) ? "; a rough guess from the card's data" : "");
+    if (bytes[TIER_HOST] > 0) {
+        buffer_print(text, "         %s is offloaded there; an update moves %s\n",
+                     format_bytes((double)bytes[TIER_HOST]).text,
+                     format_bytes(cost.read_bytes[TIER_HOST] + cost.written_bytes[TIER_HOST]).text);
+    }
+    if (bytes[TIER_DISK] > 0) {
+        buffer_print(text, "Disk     %s is offloaded to %s%s; an update reads %s and writes %s\n",
+                     format_bytes((double)bytes[TIER_DISK]).text, device->spill_folder,
+                     verdict(bytes[TIER_DISK], device->disk_budget_bytes),
+                     format_bytes(cost.read_bytes[TIER_DISK]).text, format_bytes(cost.written_bytes[TIER_DISK]).text);
+    }
 }
 
-static json_t *suggestions_json(const struct planned *planned, snug_error *error) {
-    struct suggestion suggestion = {0};
-    if (!planned->plan.fits && !suggest(planned, &suggestion, error)) {
-        return NULL;
+void planned_append_text(struct buffer *text, const struct planned *planned) {
+    const struct plan *plan = &planned->plan;
+    const struct plan_request *request = &planned->request;
+    buffer_print(text, "Model    %s: %s parameters, context %s, %s\n", planned->model_name,
+                 format_count(all_parameters(plan)).text, format_count(request->context).text,
+                 precision_name(request->precision));
+    if (request->model->lora.rank > 0) {
+        buffer_print(text, "         %s of them are trained, in adapters of rank %d%s\n",
+                     format_count(program_parameter_total(&plan->program)).text, request->model->lora.rank,
+                     request->frozen == TYPE_INT8  ? " on weights in int8"
+                     : request->frozen == TYPE_NF4 ? " on weights in NF4"
+                                                   : "");
     }
-    if (!suggestion.peak_bytes) {
-        return json_array();
+    buffer_print(text, "Device   %s (%s)\n", planned->device.name, planned->device.detail);
+    append_update_text(text, planned);
+    append_memory_text(text, planned);
+    buffer_print(text, "Speed    about %s, limited by %s%s%s", format_rate(tokens_per_second(planned)).text,
+                 bottleneck(planned), device_is_gpu(&planned->device) ? "; a rough guess from the card's data" : "",
+                 plan->placement.bytes[TIER_DISK] > 0 ? ", for a disk like a SATA SSD" : "");
+    for (int i = 0; plan->fits && i < planned->suggestion_count; i++) {
+        buffer_print(text, "\n%-9swith %s", i == 0 ? "Faster" : "", suggestion_text(&planned->suggestions[i]).text);
     }
-    return json_pack("[{sssI}]", "options", suggestion.options.text, "peak_bytes", (json_int_t)suggestion.peak_bytes);
+}
+
+static json_t *suggestions_json(const struct planned *planned) {
+    json_t *list = json_array();
+    for (const struct suggestion *s = planned->suggestions; s < planned->suggestions + planned->suggestion_count; s++) {
+        if (json_array_append_new(list, json_pack("{sssIsf}", "options", s->options.text, "peak_bytes",
+                                                  (json_int_t)s->peak_bytes, "tokens_per_second",
+                                                  s->tokens_per_second)) != 0) {
+            json_decref(list);
+            return NULL;
+        }
+    }
+    return list;
 }
 
 json_t *planned_json(const struct planned *planned, snug_error *error) {
     const struct plan *plan = &planned->plan;
     // clang-format off
-    json_t *json = json_pack("{sb sI sI ss sI sI s{sI} s[{ss sI sI sf}] sf ss so}",
+    json_t *json = json_pack("{sb sI sI ss sI sI sI sI si s{sI sI} s{sI sI} s[{ss sI sI sf}] sf ss so}",
                              "fits", plan->fits,
                              "parameters", (json_int_t)all_parameters(plan),
                              "trained_parameters", (json_int_t)program_parameter_total(&plan->program),
                              "precision", precision_name(planned->request.precision),
                              "batch_tokens", (json_int_t)batch_tokens(planned),
                              "micro_batch_tokens", (json_int_t)micro_batch_tokens(planned),
+                             "micro_batches_in_group", (json_int_t)plan->strategy.split.group,
+                             "loss_chunk_tokens", (json_int_t)plan->strategy.split.loss_chunk_rows,
+                             "recomputed_sublayers", plan->recomputed_sublayers,
                              "host",
                                  "peak_bytes", (json_int_t)plan->host_peak_bytes,
+                                 "offloaded_bytes", (json_int_t)plan->placement.bytes[TIER_HOST],
+                             "disk",
+                                 "offloaded_bytes", (json_int_t)plan->placement.bytes[TIER_DISK],
+                                 "written_bytes_per_update", (json_int_t)cost_of(planned).written_bytes[TIER_DISK],
                              "devices",
                                  "name", planned->device.name,
                                  "peak_bytes", (json_int_t)plan->peak_bytes,
@@ -238,7 +203,7 @@ json_t *planned_json(const struct planned *planned, snug_error *error) {
                                  "share", 1.0,
                              "tokens_per_second", tokens_per_second(planned),
                              "bottleneck", bottleneck(planned),
-                             "suggestions", suggestions_json(planned, error));
+                             "suggestions", suggestions_json(planned));
     // clang-format on
     if (!json) {
         FAIL_NO_MEMORY(error);

@@ -7,19 +7,25 @@ static void cover(struct lifetime *lifetime, int op) {
     lifetime->last = op > lifetime->last ? op : lifetime->last;
 }
 
-static void cover_segment(const struct program *program, const struct segment *segment, struct lifetime *lifetimes) {
-    for (int port = 0; port < PORT_COUNT; port++) {
-        int value = segment->ports[port];
-        cover(&lifetimes[value], program->values[value].role == ROLE_INPUT ? segment->first_op : segment->end_op - 1);
-    }
-    for (int op = segment->first_op; op < segment->end_op; op++) {
+static void cover_stage(const struct program *program, const struct segment *segment, struct lifetime stage,
+                        struct lifetime *lifetimes) {
+    bool is_loop = segment->group > 1 && program->ops[stage.first].stage != 0;
+    for (int op = stage.first; op <= stage.last; op++) {
         for (int i = 0; i < OPERAND_COUNT; i++) {
             struct view view = program->ops[op].operands[i];
+            const struct value *value = &program->values[view.value];
+            if (!view.value) {
+                continue;
+            }
             cover(&lifetimes[view.value], op);
-            /* A sum over repeats must outlast the whole loop. With one micro-batch there is no loop, and gradients
-             * reuse the memory of activations that the backward pass is done with. */
-            if ((view.merge == MERGE_ADD_ON_REPEAT && segment->repeats > 1) ||
-                program->values[view.value].role == ROLE_CACHE) {
+            if (is_loop && !value_is_local(value)) {
+                cover(&lifetimes[view.value], stage.first);
+                cover(&lifetimes[view.value], stage.last);
+            }
+            /* A sum over repeats must outlast them all. With one run, gradients reuse the memory of activations that
+             * the backward pass is done with. */
+            if ((view.merge == MERGE_ADD_ON_REPEAT && segment->repeats > 1 && !value->is_copy) ||
+                value->role == ROLE_CACHE) {
                 cover(&lifetimes[view.value], segment->first_op);
                 cover(&lifetimes[view.value], segment->end_op - 1);
             }
@@ -27,14 +33,31 @@ static void cover_segment(const struct program *program, const struct segment *s
     }
 }
 
+static void cover_segment(const struct program *program, const struct segment *segment, struct lifetime *lifetimes) {
+    for (int port = 0; port < PORT_COUNT; port++) {
+        int value = segment->ports[port];
+        cover(&lifetimes[value], program->values[value].role == ROLE_INPUT ? segment->first_op : segment->end_op - 1);
+    }
+    for (int first = segment->first_op, end = 0; first < segment->end_op; first = end) {
+        end = program_stage_end(program, segment, first);
+        cover_stage(program, segment, (struct lifetime){first, end - 1}, lifetimes);
+    }
+}
+
 void lifetimes_compute(const struct program *program, struct lifetime *lifetimes) {
     const struct lifetime unused = {INT_MAX, -1};
-    const struct lifetime always = {0, program->op_count - 1};
     for (int value = 0; value < program->value_count; value++) {
-        lifetimes[value] = value_is_persistent(&program->values[value]) ? always : unused;
+        lifetimes[value] = unused;
     }
     for (int kind = 0; kind < SEGMENT_COUNT; kind++) {
         cover_segment(program, &program->segments[kind], lifetimes);
+    }
+    for (int id = 1; id < program->value_count; id++) {
+        const struct value *value = &program->values[id];
+        bool has_home_away = value->tier != TIER_DEVICE && !value->is_copy && lifetime_is_used(lifetimes[id]);
+        if (value_is_persistent(value) || has_home_away) {
+            lifetimes[id] = (struct lifetime){0, program->op_count - 1};
+        }
     }
     lifetimes[0] = unused;
 }

@@ -3,7 +3,7 @@
 #include "plan/placement.h"
 
 #include "base/memory.h"
-#include "base/numbers.h"
+#include "plan/occupancy.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -27,8 +27,14 @@ static int64_t aligned_bytes(const struct value *value, struct slab_rules rules)
     return round_up(value_bytes(value), rules.alignment);
 }
 
-static bool is_used(struct lifetime lifetime) {
-    return lifetime.first <= lifetime.last;
+static struct slab_rules rules_of(const struct placement *placement, enum tier tier, struct slab_rules device) {
+    bool is_cut = tier == TIER_DEVICE && device.largest_bytes > 0 && !placement->is_oversized;
+    int64_t alignment = tier == TIER_DEVICE ? device.alignment : DISK_ALIGNMENT;
+    return (struct slab_rules){alignment, is_cut ? device.largest_bytes / alignment * alignment : INT64_MAX / 2};
+}
+
+static bool is_in(const struct placement *placement, const struct program *program, int value, enum tier tier) {
+    return program->values[value].tier == tier && lifetime_is_used(placement->lifetimes[value]);
 }
 
 static int compare_blocks(const void *left, const void *right) {
@@ -50,87 +56,83 @@ static void sort_blocks(struct block *blocks, int count, enum order order) {
     qsort(blocks, (size_t)count, sizeof *blocks, compare_blocks);
 }
 
-/* Places the blocks in their order, and returns the top. Those placed so far are kept sorted by offset. */
-static int64_t place_blocks(struct block *blocks, int count, int64_t floor, int64_t slab_bytes) {
-    int64_t top = floor;
-    for (int placed = 0; placed < count; placed++) {
-        struct block block = blocks[placed];
-        block.offset = past_cut(floor, block.bytes, slab_bytes);
-        for (int i = 0; i < placed && blocks[i].offset < block.offset + block.bytes; i++) {
-            if (blocks[i].lifetime.first <= block.lifetime.last && block.lifetime.first <= blocks[i].lifetime.last) {
-                block.offset =
-                    past_cut(max64(block.offset, blocks[i].offset + blocks[i].bytes), block.bytes, slab_bytes);
-            }
-        }
-        int slot = placed;
-        while (slot > 0 && blocks[slot - 1].offset > block.offset) {
-            slot--;
-        }
-        memmove(&blocks[slot + 1], &blocks[slot], (size_t)(placed - slot) * sizeof block);
-        blocks[slot] = block;
-        top = max64(top, block.offset + block.bytes);
+/* Places the blocks in their order, and raises `top` from their floor. */
+static bool place_blocks(struct block *blocks, int count, int op_count, int64_t slab_bytes, int64_t *top,
+                         snug_error *error) {
+    struct occupancy occupancy;
+    int64_t floor = *top;
+    bool ok = occupancy_init(&occupancy, op_count, error);
+    for (struct block *block = blocks; ok && block < blocks + count; block++) {
+        int64_t from = floor;
+        do {
+            block->offset = occupancy_find(&occupancy, block->lifetime, from, block->bytes);
+            from = past_cut(block->offset, block->bytes, slab_bytes);
+        } while (from != block->offset);
+        ok = occupancy_add(&occupancy, block->lifetime, (struct extent){from, from + block->bytes}, error);
+        *top = max64(*top, from + block->bytes);
     }
-    return top;
+    occupancy_free(&occupancy);
+    return ok;
 }
 
 static void cut_into_slabs(struct placement *placement, const struct program *program, struct slab_rules rules) {
+    placement->bytes[TIER_DEVICE] = 0;
     for (int value = 1; value < program->value_count; value++) {
-        int64_t offset = placement->addresses[value].offset;
-        struct address address = {(int)(offset / rules.largest_bytes), offset % rules.largest_bytes};
-        int64_t *slab_bytes = &placement->slab_bytes[address.slab];
-        if (is_used(placement->lifetimes[value])) {
+        if (is_in(placement, program, value, TIER_DEVICE)) {
+            int64_t offset = placement->addresses[value].offset;
+            struct address address = {(int)(offset / rules.largest_bytes), offset % rules.largest_bytes};
+            int64_t *slab_bytes = &placement->slab_bytes[address.slab];
             int64_t growth = max64(address.offset + aligned_bytes(&program->values[value], rules) - *slab_bytes, 0);
             placement->addresses[value] = address;
             placement->slab_count = (int)max64(placement->slab_count, address.slab + 1);
-            placement->total_bytes += growth;
+            placement->bytes[TIER_DEVICE] += growth;
             *slab_bytes += growth;
         }
     }
 }
 
-static void place_all(struct placement *placement, const struct program *program, struct slab_rules rules,
-                      struct block *blocks) {
+static bool place_tier(struct placement *placement, const struct program *program, enum tier tier,
+                       struct slab_rules rules, struct block *blocks, snug_error *error) {
     int count = 0;
     int64_t floor = 0;
-    for (int value = 1; value < program->value_count; value++) {
-        int64_t bytes = aligned_bytes(&program->values[value], rules);
-        if (value_is_persistent(&program->values[value])) {
-            placement->addresses[value].offset = past_cut(floor, bytes, rules.largest_bytes);
-            floor = placement->addresses[value].offset + bytes;
-        } else if (is_used(placement->lifetimes[value])) {
-            blocks[count++] = (struct block){.value = value, .lifetime = placement->lifetimes[value], .bytes = bytes};
+    for (int id = 1; id < program->value_count; id++) {
+        const struct value *value = &program->values[id];
+        int64_t bytes = aligned_bytes(value, rules);
+        if (!is_in(placement, program, id, tier)) {
+            continue;
+        }
+        if (value_is_persistent(value) || (tier != TIER_DEVICE && !value->is_copy)) {
+            placement->addresses[id].offset = past_cut(floor, bytes, rules.largest_bytes);
+            floor = placement->addresses[id].offset + bytes;
+        } else {
+            blocks[count++] = (struct block){.value = id, .lifetime = placement->lifetimes[id], .bytes = bytes};
         }
     }
-    int64_t lowest_top = INT64_MAX;
-    for (enum order order = 0; order < ORDER_COUNT; order++) {
+    placement->bytes[tier] = count > 0 ? INT64_MAX : floor;
+    for (enum order order = 0; count > 0 && order < ORDER_COUNT; order++) {
+        int64_t top = floor;
         sort_blocks(blocks, count, order);
-        int64_t top = place_blocks(blocks, count, floor, rules.largest_bytes);
-        for (int i = 0; top < lowest_top && i < count; i++) {
+        if (!place_blocks(blocks, count, program->op_count, rules.largest_bytes, &top, error)) {
+            return false;
+        }
+        for (int i = 0; top < placement->bytes[tier] && i < count; i++) {
             placement->addresses[blocks[i].value].offset = blocks[i].offset;
         }
-        lowest_top = min64(lowest_top, top);
+        placement->bytes[tier] = min64(placement->bytes[tier], top);
     }
-    cut_into_slabs(placement, program, rules);
+    return true;
 }
 
-static struct slab_rules settle_rules(struct placement *placement, const struct program *program,
-                                      struct slab_rules rules) {
+/* `change` has an entry for each op and one more. Returns the op at which the tier is fullest. */
+static int measure_tier(struct placement *placement, const struct program *program, enum tier tier,
+                        struct slab_rules rules, int64_t *change) {
+    memset(change, 0, ((size_t)program->op_count + 1) * sizeof *change);
     for (int value = 1; value < program->value_count; value++) {
-        int64_t bytes = is_used(placement->lifetimes[value]) ? aligned_bytes(&program->values[value], rules) : 0;
-        placement->largest_value_bytes = max64(placement->largest_value_bytes, bytes);
-    }
-    bool can_cut = rules.largest_bytes >= placement->largest_value_bytes;
-    rules.largest_bytes = can_cut ? rules.largest_bytes / rules.alignment * rules.alignment : INT64_MAX / 2;
-    return rules;
-}
-
-/* `change` has a zeroed entry for each op and one more. */
-static void measure_peak(struct placement *placement, const struct program *program, struct slab_rules rules,
-                         int64_t *change) {
-    for (int value = 1; value < program->value_count; value++) {
-        if (is_used(placement->lifetimes[value])) {
-            change[placement->lifetimes[value].first] += aligned_bytes(&program->values[value], rules);
-            change[placement->lifetimes[value].last + 1] -= aligned_bytes(&program->values[value], rules);
+        if (is_in(placement, program, value, tier)) {
+            int64_t bytes = aligned_bytes(&program->values[value], rules);
+            change[placement->lifetimes[value].first] += bytes;
+            change[placement->lifetimes[value].last + 1] -= bytes;
+            placement->largest_value_bytes = max64(placement->largest_value_bytes, tier == TIER_DEVICE ? bytes : 0);
         }
     }
     int fullest = 0;
@@ -138,40 +140,58 @@ static void measure_peak(struct placement *placement, const struct program *prog
         change[op] += change[op - 1];
         fullest = change[op] > change[fullest] ? op : fullest;
     }
-    for (int value = 1; value < program->value_count; value++) {
-        if (placement->lifetimes[value].first <= fullest && fullest <= placement->lifetimes[value].last) {
-            placement->peak_bytes_by_role[program->values[value].role] += aligned_bytes(&program->values[value], rules);
+    placement->bytes[tier] = change[fullest];
+    return fullest;
+}
+
+bool placement_measure(struct placement *placement, const struct program *program, struct slab_rules rules,
+                       snug_error *error) {
+    *placement = (struct placement){.lifetimes = memory_allocate(program->value_count, sizeof(struct lifetime), error)};
+    int64_t *change = placement->lifetimes ? memory_allocate(program->op_count + 1, sizeof *change, error) : NULL;
+    if (!change) {
+        return false;
+    }
+    lifetimes_compute(program, placement->lifetimes);
+    int fullest = measure_tier(placement, program, TIER_DEVICE, rules, change);
+    for (enum tier tier = TIER_HOST; tier < TIER_COUNT; tier++) {
+        measure_tier(placement, program, tier, rules_of(placement, tier, rules), change);
+    }
+    for (int id = 1; id < program->value_count; id++) {
+        const struct value *value = &program->values[id];
+        if (value->tier == TIER_DEVICE && placement->lifetimes[id].first <= fullest &&
+            fullest <= placement->lifetimes[id].last) {
+            placement->peak_bytes_by_role[value->role] += aligned_bytes(value, rules);
         }
     }
+    placement->is_oversized = rules.largest_bytes > 0 && placement->largest_value_bytes > rules.largest_bytes;
+    memory_free(change);
+    return true;
 }
 
 bool placement_compute(struct placement *placement, const struct program *program, struct slab_rules rules,
                        snug_error *error) {
-    *placement = (struct placement){
-        .lifetimes = memory_allocate(program->value_count, sizeof(struct lifetime), error),
-        .addresses = memory_allocate(program->value_count, sizeof(struct address), error),
-        .slab_bytes = memory_allocate(program->value_count, sizeof(int64_t), error),
-    };
+    placement->addresses = memory_allocate(program->value_count, sizeof(struct address), error);
+    placement->slab_bytes = memory_allocate(program->value_count, sizeof(int64_t), error);
     struct block *blocks = memory_allocate(program->value_count, sizeof *blocks, error);
-    int64_t *change = memory_allocate(program->op_count + 1, sizeof *change, error);
-    bool ok = placement->lifetimes && placement->addresses && placement->slab_bytes && blocks && change;
+    bool ok = placement->addresses && placement->slab_bytes && blocks;
+    for (enum tier tier = 0; ok && tier < TIER_COUNT; tier++) {
+        ok = place_tier(placement, program, tier, rules_of(placement, tier, rules), blocks, error);
+    }
     if (ok) {
-        lifetimes_compute(program, placement->lifetimes);
-        rules = settle_rules(placement, program, rules);
-        place_all(placement, program, rules, blocks);
-        measure_peak(placement, program, rules, change);
+        cut_into_slabs(placement, program, rules_of(placement, TIER_DEVICE, rules));
     }
     memory_free(blocks);
-    memory_free(change);
     return ok;
 }
 
 void placement_separate(struct placement *placement, const struct program *program) {
     placement->slab_count = 0;
-    for (int value = 1; value < program->value_count; value++) {
-        if (is_used(placement->lifetimes[value])) {
-            placement->addresses[value] = (struct address){placement->slab_count, 0};
-            placement->slab_bytes[placement->slab_count++] = value_bytes(&program->values[value]);
+    for (int id = 1; id < program->value_count; id++) {
+        const struct value *value = &program->values[id];
+        if (is_in(placement, program, id, TIER_DEVICE)) {
+            placement->addresses[id] = (struct address){placement->slab_count, 0};
+            placement->slab_bytes[placement->slab_count++] =
+                round_up(value_bytes(value), value->is_copy ? DISK_ALIGNMENT : 1);
         }
     }
 }

@@ -3,9 +3,10 @@
 
 #include "graph/program.h"
 
-/* Bytes: a cache line, and what cuBLAS asks of its workspace. */
-enum { HOST_ALIGNMENT = 64, GPU_ALIGNMENT = 256 };
+/* Bytes: a cache line, what cuBLAS asks of its workspace, and what a disk asks of all that it reads and writes. */
+enum { HOST_ALIGNMENT = 64, GPU_ALIGNMENT = 256, DISK_ALIGNMENT = 4096 };
 
+/* Of the device. The other tiers are one slab each. */
 struct slab_rules {
     int64_t alignment;
     int64_t largest_bytes; /* 0 for any size */
@@ -17,6 +18,10 @@ struct lifetime {
     int last;
 };
 
+static inline bool lifetime_is_used(struct lifetime lifetime) {
+    return lifetime.first <= lifetime.last;
+}
+
 struct address {
     int slab;
     int64_t offset;
@@ -27,15 +32,20 @@ struct placement {
     struct address *addresses;  /* by value */
     int64_t *slab_bytes;
     int slab_count;
-    int64_t total_bytes;
-    int64_t largest_value_bytes; /* if no slab may be that large, there is one all the same */
-    /* What is alive at the fullest moment. No placement is smaller than the sum. */
+    int64_t bytes[TIER_COUNT];
+    int64_t largest_value_bytes; /* on the device */
+    bool is_oversized;           /* no slab may be that large, and there is one all the same */
+    /* What is alive on the device at its fullest moment. No placement is smaller than the sum. */
     int64_t peak_bytes_by_role[ROLE_COUNT];
 };
 
+/* All but the addresses and slabs, with `bytes` as the most that is alive at once. */
+MUST_CHECK bool placement_measure(struct placement *placement, const struct program *program, struct slab_rules rules,
+                                  snug_error *error);
+/* Completes one that is measured. */
 MUST_CHECK bool placement_compute(struct placement *placement, const struct program *program, struct slab_rules rules,
                                   snug_error *error);
-/* Moves every value to a slab of its own, where a sanitizer can see an overrun. */
+/* Moves every value on the device to a slab of its own, where a sanitizer can see an overrun. */
 void placement_separate(struct placement *placement, const struct program *program);
 void placement_free(struct placement *placement);
 

@@ -1,12 +1,9 @@
-#include "plan/plan.h"
+/* From a request and a strategy to a placed program. */
+#include "plan/compiler.h"
 
-#include "base/numbers.h"
-#include "graph/passes.h"
-
-#include <stdlib.h>
+#include "base/spill.h"
 
 enum {
-    LEAST_LOSS_CHUNK_ROWS = 16,
     PREFILL_TOKENS = 256,
     /* A search takes about the memory that training leaves free, and more hypotheses at once gain little. */
     TOKENS_PER_HYPOTHESIS = 8,
@@ -17,6 +14,8 @@ enum {
     DECODER_CACHE_CONTEXTS = 2,
     /* A safetensors header as Jansson holds it, for the two moments of a weight. */
     HEADER_BYTES_PER_PARAMETER = 2048,
+    /* Planning holds the built program, and a rewritten one before and after a pass. */
+    PLANNING_COPIES = 6,
 };
 
 static bool add_scratch(struct program *program, const struct device *device, snug_error *error) {
@@ -34,10 +33,16 @@ static bool add_scratch(struct program *program, const struct device *device, sn
     return true;
 }
 
+static struct slab_rules slab_rules_for(const struct device *device, struct strategy strategy) {
+    int64_t alignment = device_is_gpu(device) ? GPU_ALIGNMENT : strategy.offloads ? DISK_ALIGNMENT : HOST_ALIGNMENT;
+    return (struct slab_rules){alignment, device->own.largest_slab_bytes};
+}
+
 bool plan_place(struct plan *plan, const struct device *device, snug_error *error) {
-    struct slab_rules rules = {device_is_gpu(device) ? GPU_ALIGNMENT : HOST_ALIGNMENT, device->own.largest_slab_bytes};
+    struct slab_rules rules = slab_rules_for(device, plan->strategy);
     return (program_failed(&plan->program) || add_scratch(&plan->program, device, error)) &&
-           program_verify(&plan->program, error) && placement_compute(&plan->placement, &plan->program, rules, error);
+           program_verify(&plan->program, error) && placement_measure(&plan->placement, &plan->program, rules, error) &&
+           placement_compute(&plan->placement, &plan->program, rules, error);
 }
 
 void plan_separate_values(struct plan *plan) {
@@ -47,7 +52,7 @@ void plan_separate_values(struct plan *plan) {
 
 /* What the program takes on the host: itself, the staging of its ports, and the header of a file of its weights. */
 static int64_t program_host_bytes(const struct program *program) {
-    int64_t per_value = sizeof(struct value) + sizeof(struct lifetime) + sizeof(struct address) + sizeof(int64_t);
+    int64_t per_value = sizeof(struct value) + sizeof(struct lifetime) + sizeof(struct address) + 2 * sizeof(int64_t);
     int64_t staged = port_elements(program, PORT_TARGETS); /* for the losses */
     for (enum port port = 0; port < PORT_RESULT; port++) {
         staged += port_elements(program, port);
@@ -56,55 +61,61 @@ static int64_t program_host_bytes(const struct program *program) {
         /* A search has its own feed, its hypotheses' tokens and two copies of their rows, and its best translations. */
         staged += staged + 4 * port_elements(program, PORT_KEY_ROWS) + 2 * port_elements(program, PORT_CHOICES);
     }
-    return program->op_capacity * (int64_t)sizeof(struct op) + program->value_capacity * per_value +
+    return program->op_count * (int64_t)sizeof(struct op) + program->value_count * per_value +
            program->parameter_count * ((int64_t)sizeof(struct parameter) + HEADER_BYTES_PER_PARAMETER) +
            staged * FLOAT_BYTES;
 }
 
-struct search_room plan_search_room(const struct plan_request *request, struct plan_split split) {
+static struct search_room search_room(const struct plan_request *request, struct strategy strategy) {
     int64_t beam = request->beam;
-    int choices =
-        (int)min64(2 * beam, request->model->vocabulary); /* as many go on, even if each has the end among its best */
-    if (!request->model->family->has_encoder) {
-        return (struct search_room){max64(DECODER_HYPOTHESES / beam, 1) * beam,
-                                    max64(beam, DECODER_CACHE_CONTEXTS) * request->context, choices};
+    int64_t context = request->context;
+    bool has_encoder = request->model->family->has_encoder;
+    if (beam == 0) {
+        return (struct search_room){0};
     }
-    int64_t wanted = min64(split.micro_batch_sequences * request->context / TOKENS_PER_HYPOTHESIS, MOST_HYPOTHESES);
-    int64_t hypotheses = max64(wanted / beam, 1) * beam;
-    return (struct search_room){
-        hypotheses, max64(beam * request->context, hypotheses * min64(CACHE_ROWS_PER_HYPOTHESIS, request->context)),
-        choices};
+    int64_t usual = has_encoder
+                        ? min64(strategy.split.micro_batch_sequences * context / TOKENS_PER_HYPOTHESIS, MOST_HYPOTHESES)
+                        : DECODER_HYPOTHESES;
+    int64_t hypotheses = max64((strategy.hypotheses ? min64(strategy.hypotheses, usual) : usual) / beam, 1) * beam;
+    int64_t rows =
+        has_encoder ? hypotheses * min64(CACHE_ROWS_PER_HYPOTHESIS, context) : DECODER_CACHE_CONTEXTS * context;
+    /* As many choices go on as there are hypotheses, even if each has the end among its best. */
+    return (struct search_room){hypotheses, max64(beam * context, rows),
+                                (int)min64(2 * beam, request->model->vocabulary)};
+}
+
+static bool packs_by_tokens(const struct plan_request *request) {
+    return request->model->family->has_encoder || request->scores_some;
 }
 
 /* A training run's validation is part of its program, so it shares the weights and cannot run out of memory. */
-static void build_segments(struct program *program, const struct plan_request *request, struct plan_split split) {
+static void build_segments(struct program *program, const struct plan_request *request, struct strategy strategy) {
     bool has_encoder = request->model->family->has_encoder;
-    bool has_pairs = has_encoder || request->scores_some;
-    int64_t tokens = split.micro_batch_sequences * request->context;
+    int64_t tokens = strategy.split.micro_batch_sequences * request->context;
     struct build_settings settings = {
         .kind = SEGMENT_TRAIN,
-        /* How many micro-batches an update of pairs takes is known only when it comes. */
-        .repeats = max64(divide_up(request->sequences, split.micro_batch_sequences), has_pairs ? 2 : 1),
+        .repeats = 1,
         .longest = request->context,
-        .loss_chunk_rows = (int)split.loss_chunk_rows,
+        .loss_chunk_rows = (int)strategy.split.loss_chunk_rows,
         .label_smoothing = request->label_smoothing,
         .usual_length = request->usual_length,
         .scores_some = request->scores_some,
         .precision = request->precision,
+        .frozen = request->frozen,
     };
-    program_set_capacity(program, tokens, has_pairs ? tokens : split.micro_batch_sequences, tokens);
+    program_set_capacity(program, tokens, packs_by_tokens(request) ? tokens : strategy.split.micro_batch_sequences,
+                         tokens);
     if (request->purpose == PLAN_TRAIN) {
         model_build(program, request->model, settings);
-        append_update(program);
+        append_update(program, request->optimizer);
     }
-    settings.repeats = 1;
     settings.kind = SEGMENT_EVALUATE;
     if (request->purpose != PLAN_DECODE) {
         model_build(program, request->model, settings);
     }
     settings.kind = SEGMENT_DECODE;
     if (request->beam > 0) {
-        struct search_room room = plan_search_room(request, split);
+        struct search_room room = search_room(request, strategy);
         settings.choices = room.choices;
         settings.cache_rows = room.cache_rows;
         program_set_capacity(program, has_encoder ? room.hypotheses : max64(room.hypotheses, request->context),
@@ -116,117 +127,123 @@ static void build_segments(struct program *program, const struct plan_request *r
     }
 }
 
-static bool compile(struct plan *plan, const struct plan_request *request, const struct device *device,
-                    struct plan_split split, snug_error *error) {
+static bool build(struct compiler *compiler, struct strategy strategy, snug_error *error) {
+    const struct strategy *last = &compiler->built_for;
+    if (last->split.micro_batch_sequences == strategy.split.micro_batch_sequences &&
+        last->split.loss_chunk_rows == strategy.split.loss_chunk_rows && last->hypotheses == strategy.hypotheses) {
+        return true;
+    }
+    compiler_free(compiler);
+    if (!program_init(&compiler->built, 0, 0, error)) {
+        return false;
+    }
+    build_segments(&compiler->built, compiler->request, strategy);
+    compiler->built_for = strategy;
+    return program_failed(&compiler->built) || add_scratch(&compiler->built, compiler->device, error);
+}
+
+static void apply_passes(const struct compiler *compiler, struct plan *plan) {
+    const struct plan_request *request = compiler->request;
+    const struct strategy *strategy = &plan->strategy;
     struct program *program = &plan->program;
-    plan_free(plan);
-    plan->split = split;
-    if (!program_init(program, 0, 0, error)) {
-        return false;
+    int64_t runs = 1;
+    if (request->purpose == PLAN_TRAIN) {
+        runs = divide_up(request->sequences, strategy->split.micro_batch_sequences * strategy->split.group);
+        /* How many micro-batches an update of pairs takes is known only when it comes. */
+        program->segments[SEGMENT_TRAIN].repeats = max64(runs, packs_by_tokens(request) ? 2 : 1);
+        plan->recomputed_sublayers = recompute(program, strategy->recomputation);
+        group_micro_batches(program, (int)strategy->split.group);
     }
-    build_segments(program, request, split);
-    if (!plan_place(plan, device, error)) {
-        return false;
+    if (strategy->offloads) {
+        struct transfer_settings settings = {device_is_gpu(compiler->device)};
+        for (enum segment_kind kind = 0; kind < SEGMENT_COUNT; kind++) {
+            settings.overlaps[kind] = strategy->overlap < (kind == SEGMENT_UPDATE ? OVERLAP_BUT_UPDATE : OVERLAP_NONE);
+        }
+        choose_tiers(program, strategy, runs);
+        add_transfers(program, settings);
     }
+}
+
+static void add_up_memory(const struct compiler *compiler, struct plan *plan) {
+    const struct plan_request *request = compiler->request;
+    const struct device *device = compiler->device;
+    const int64_t *bytes = plan->placement.bytes;
     bool is_gpu = device_is_gpu(device);
-    int64_t working_bytes = (is_gpu ? 0 : plan->placement.total_bytes) + request->host_bytes +
-                            request->host_bytes_per_sequence * split.micro_batch_sequences;
-    plan->host_peak_bytes =
-        device->reserve_bytes + program_host_bytes(program) + max64(working_bytes, request->preparation_bytes);
-    plan->peak_bytes = is_gpu ? device->own.reserve_bytes + plan->placement.total_bytes : plan->host_peak_bytes;
+    int64_t working_bytes = bytes[is_gpu ? TIER_HOST : TIER_DEVICE] + (bytes[TIER_DISK] > 0 ? SPILL_MEMORY_BYTES : 0) +
+                            request->host_bytes +
+                            request->host_bytes_per_sequence * plan->strategy.split.micro_batch_sequences;
+    int64_t planning_bytes = (int64_t)sizeof(struct op) * compiler->built.op_count * PLANNING_COPIES;
+    plan->host_peak_bytes = device->reserve_bytes + program_host_bytes(&plan->program) +
+                            max64(working_bytes, max64(request->preparation_bytes, planning_bytes));
+    plan->peak_bytes = is_gpu ? device->own.reserve_bytes + bytes[TIER_DEVICE] : plan->host_peak_bytes;
     plan->fits = plan->peak_bytes <= device->budget_bytes && plan->host_peak_bytes <= device_host_budget(device) &&
-                 !plan_has_oversized_value(plan, device);
-    return true;
+                 bytes[TIER_DISK] <= device->disk_budget_bytes && !plan->placement.is_oversized;
 }
 
-struct cost plan_update_cost(const struct plan *plan, const struct plan_request *request,
-                             const struct device_rates *rates) {
-    struct cost micro = segment_cost(&plan->program, SEGMENT_TRAIN, rates);
-    struct cost cost = segment_cost(&plan->program, SEGMENT_UPDATE, rates);
-    double micro_batches = (double)(request->tokens + request->prompt_tokens) /
-                           (double)(plan->split.micro_batch_sequences * request->context);
-    cost.flops += micro_batches * micro.flops;
-    cost.seconds += micro_batches * micro.seconds;
-    cost.memory_bound_seconds += micro_batches * micro.memory_bound_seconds;
-    return cost;
-}
-
-static double seconds_per_sequence(const struct plan *plan, const struct device *device) {
-    enum segment_kind first = SEGMENT_TRAIN;
-    while (plan->program.segments[first].end_op == 0) {
-        first++;
-    }
-    return segment_cost(&plan->program, first, &device->typical_rates).seconds /
-           (double)plan->split.micro_batch_sequences;
-}
-
-/* The split nearest to the wanted one that cuts the update and the micro-batch into equal parts. */
-static struct plan_split even_split(const struct plan_request *request, int64_t sequences, int64_t chunk_rows) {
-    sequences = request->forced_sequences ? sequences : even_part(request->sequences, sequences);
-    return (struct plan_split){sequences, even_part(sequences * request->context, chunk_rows)};
-}
-
-/* Compiles the largest micro-batch in [fewest, most] that fits with this loss chunk, or else the smallest. */
-static bool fit_micro_batch(struct plan *plan, const struct plan_request *request, const struct device *device,
-                            int64_t fewest, int64_t most, int64_t chunk_rows, snug_error *error) {
-    while (fewest < most) {
-        int64_t middle = (fewest + most + 1) / 2;
-        if (!compile(plan, request, device, even_split(request, middle, chunk_rows), error)) {
-            return false;
-        }
-        fewest = plan->fits ? middle : fewest;
-        most = plan->fits ? most : middle - 1;
-    }
-    return compile(plan, request, device, even_split(request, fewest, chunk_rows), error);
-}
-
-/* Memory is short: trades the micro-batch against the loss chunk. */
-static bool search_tight(struct plan *plan, const struct plan_request *request, const struct device *device,
-                         int64_t most, snug_error *error) {
-    int64_t fewest = request->forced_sequences ? most : 1;
-    struct plan_split best = plan->split;
-    double best_seconds = 0;
-    int64_t least_bytes = plan->peak_bytes;
-    for (int64_t chunk_rows = device->best_loss_chunk_rows; chunk_rows >= LEAST_LOSS_CHUNK_ROWS; chunk_rows /= 2) {
-        if (!fit_micro_batch(plan, request, device, fewest, most, chunk_rows, error)) {
-            return false;
-        }
-        double seconds = plan->fits ? seconds_per_sequence(plan, device) : 0;
-        bool faster = plan->fits && (best_seconds == 0 || seconds < best_seconds);
-        if (faster || (best_seconds == 0 && plan->peak_bytes < least_bytes)) {
-            best = plan->split;
-            best_seconds = seconds;
-            least_bytes = plan->peak_bytes;
-        }
-    }
-    return compile(plan, request, device, best, error);
-}
-
-static bool choose(struct plan *plan, const struct plan_request *request, const struct device *device,
-                   snug_error *error) {
-    int64_t forced = min64(request->forced_sequences, request->sequences);
-    int64_t earlier = request->earlier.micro_batch_sequences;
-    if (earlier > 0 && (forced == 0 || forced == earlier)) {
-        bool ok = compile(plan, request, device, request->earlier, error);
-        if (!ok || plan->fits) {
-            return ok;
-        }
-    }
-    int64_t most = forced ? forced : clamp64(device->best_micro_batch_tokens / request->context, 1, request->sequences);
-    return compile(plan, request, device, even_split(request, most, device->best_loss_chunk_rows), error) &&
-           (plan->fits || search_tight(plan, request, device, most, error));
-}
-
-bool plan_search(struct plan *plan, const struct plan_request *request, const struct device *device,
-                 snug_error *error) {
-    *plan = (struct plan){0};
-    if (!choose(plan, request, device, error)) {
+bool compiler_sketch(struct compiler *compiler, struct strategy strategy, struct plan *plan, snug_error *error) {
+    strategy.split.group = max64(strategy.split.group, 1);
+    strategy.kept_bytes[TIER_HOST] *= device_is_gpu(compiler->device);
+    placement_free(&plan->placement);
+    *plan = (struct plan){plan->program, .strategy = strategy, .room = search_room(compiler->request, strategy),
+                          .slowdown = 1};
+    if (!build(compiler, strategy, error) || !program_copy(&plan->program, &compiler->built, error)) {
         return false;
     }
-    if (getenv("SNUG_CHECK_MEMORY")) {
-        plan_separate_values(plan);
+    if (!program_failed(&plan->program)) {
+        apply_passes(compiler, plan);
     }
+    if (program_failed(&plan->program)) {
+        *error = plan->program.failure;
+        return false;
+    }
+    if (!placement_measure(&plan->placement, &plan->program, slab_rules_for(compiler->device, strategy), error)) {
+        return false;
+    }
+    add_up_memory(compiler, plan);
     return true;
+}
+
+bool compiler_finish(const struct compiler *compiler, struct plan *plan, snug_error *error) {
+    struct program grown = plan->program;
+    plan->program = (struct program){0};
+    bool ok = program_copy(&plan->program, &grown, error);
+    program_free(&grown);
+    ok = ok && program_verify(&plan->program, error) &&
+         placement_compute(&plan->placement, &plan->program, slab_rules_for(compiler->device, plan->strategy), error);
+    if (ok) {
+        add_up_memory(compiler, plan);
+    }
+    return ok;
+}
+
+void compiler_free(struct compiler *compiler) {
+    program_free(&compiler->built);
+    compiler->built_for = (struct strategy){0};
+}
+
+bool plan_compile(struct plan *plan, const struct plan_request *request, const struct device *device,
+                  struct strategy strategy, snug_error *error) {
+    struct compiler compiler = {request, device};
+    *plan = (struct plan){0};
+    bool ok = compiler_sketch(&compiler, strategy, plan, error) && compiler_finish(&compiler, plan, error);
+    compiler_free(&compiler);
+    return ok;
+}
+
+struct cost plan_update_cost(const struct plan *plan, const struct plan_request *request, const struct device *device,
+                             const struct device_rates *rates) {
+    const struct program *program = &plan->program;
+    int64_t tokens =
+        request->tokens > 0 ? request->tokens + request->prompt_tokens : request->sequences * request->context;
+    double micro_batches = (double)tokens / (double)(plan->strategy.split.micro_batch_sequences * request->context);
+    struct cost cost = {0};
+    cost_add_segment(&cost, program,
+                     request->purpose == PLAN_TRAIN      ? SEGMENT_TRAIN
+                     : request->purpose == PLAN_EVALUATE ? SEGMENT_EVALUATE
+                                                         : SEGMENT_DECODE,
+                     micro_batches, device, rates);
+    cost_add_segment(&cost, program, SEGMENT_UPDATE, 1, device, rates);
+    return cost;
 }
 
 void plan_free(struct plan *plan) {

@@ -46,13 +46,17 @@ bool checkpoints_list(const char *run, struct names *names, snug_error *error) {
 static json_t *record_json(const struct run_record *record) {
     const struct standing *standing = &record->standing;
     // clang-format off
-    return json_pack("{sI sI sI sf sI sI sI s{sI sI sI sI sI sI sI sI sI} sO}",
+    return json_pack("{sI sI sI sf sI sI sI s{sI sI} sI s{sI sI sI sI sI sI sI sI sI} sO}",
                      "step", (json_int_t)record->step,
                      "examples", (json_int_t)record->examples,
                      "tokens", (json_int_t)record->tokens,
                      "seconds", record->seconds,
                      "micro_batch_sequences", (json_int_t)record->split.micro_batch_sequences,
                      "loss_chunk_rows", (json_int_t)record->split.loss_chunk_rows,
+                     "micro_batches_in_group", (json_int_t)record->split.group,
+                     "loss_scale",
+                         "exponent", (json_int_t)record->loss_scale.exponent,
+                         "steady_updates", (json_int_t)record->loss_scale.steady_updates,
                      "save_stride", (json_int_t)record->save_stride,
                      "standing",
                          "metric", (json_int_t)standing->metric,
@@ -89,6 +93,12 @@ int64_t checkpoint_best_step(const char *path) {
 }
 
 static bool read_record(const char *path, const json_t *content, struct run_record *record, snug_error *error) {
+    const json_t *scale = json_object_get(content, "loss_scale");
+    record->loss_scale =
+        (struct loss_scale){scale ? clamp64(number_of(scale, "exponent"), LOWEST_LOSS_EXPONENT, HIGHEST_LOSS_EXPONENT)
+                                  : FIRST_LOSS_EXPONENT,
+                            number_of(scale, "steady_updates")};
+    record->split.group = clamp64(number_of(content, "micro_batches_in_group"), 1, MOST_GROUP);
     record->standing = standing_of(content);
     record->save_stride = number_of(content, "save_stride");
     record->examples = json_lacks(content, "examples") ? -1 : number_of(content, "examples");

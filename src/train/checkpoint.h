@@ -3,6 +3,7 @@
 
 #include "base/names.h"
 #include "train/run_folder.h"
+#include "train/update.h"
 #include "weights/model_folder.h"
 
 extern const struct sealed_format checkpoint_format;
@@ -31,6 +32,7 @@ struct run_record {
     int64_t tokens;
     double seconds; /* that the commands of this run have taken */
     struct plan_split split;
+    struct loss_scale loss_scale;
     int64_t save_stride; /* between the checkpoints that are saved by count, and may be averaged; 0 for none */
     struct standing standing;
     json_t *identity; /* see resume.h */

@@ -48,7 +48,7 @@ static int64_t in_units(double value) {
 }
 
 static int64_t score_of(int64_t metric, struct validation validation) {
-    return in_units(metric == METRIC_LOSS   ? -validation.loss
+    return in_units(metric == METRIC_LOSS   ? -fmin(validation.loss, INFINITY) /* NaN is the worst */
                     : metric == METRIC_BLEU ? validation.bleu
                                             : validation.chrf);
 }

@@ -4,7 +4,7 @@
 #include "train/ending.h"
 #include "train/keeping.h"
 #include "train/schedule.h"
-#include "train/update.h"
+#include "train/step.h"
 #include "train/validation.h"
 
 #include <math.h>
@@ -18,6 +18,9 @@ static const double MOST_SHARE_SAVING = 0.02;
 static const double MOST_SHARE_VALIDATING = 0.05;
 static const double VALIDATION_MARGIN = 1.25; /* over the time of the last */
 static const double OVERFITTING_MARGIN = 0.05;
+/* A loss has climbed far if it is above its start by both of these. */
+static const double CLIMB_RATIO = 1.5;
+static const double CLIMB_NATS = 2;
 
 struct loop {
     struct run *run;
@@ -31,6 +34,7 @@ struct loop {
     double validating_seconds; /* of the last time; 0 before it */
     bool standing_has_changed; /* since the last checkpoint */
     double smoothed_loss;
+    double alarming_loss; /* 0 before the first update, and infinite once it has been warned of */
     double best_validation_loss;
     int64_t best_step;
 };
@@ -103,7 +107,31 @@ static bool report_update(struct loop *loop, const struct update_result *result,
                              "learning_rate", rate,
                              "grad_norm", result->gradient_norm);
     // clang-format on
+    if (run->settings.planned.request.precision == TYPE_F16 &&
+        !(json_put(json, "loss_scale", json_real(ldexp(1, (int)run->record.loss_scale.exponent)), error) &&
+          json_put(json, "redone", json_integer(result->redone), error))) {
+        json_decref(json);
+        return false;
+    }
     return metrics_add(&run->metrics, json, run->observer, SNUG_EVENT_PROGRESS, text.text, error);
+}
+
+static void watch_loss(struct loop *loop, double loss) {
+    if (loop->alarming_loss == 0) {
+        loop->alarming_loss = fmax(CLIMB_RATIO * loss, loss + CLIMB_NATS);
+        loop->smoothed_loss = loss;
+    } else if (loop->smoothed_loss > loop->alarming_loss) {
+        loop->alarming_loss = INFINITY;
+        report(loop->run->observer, SNUG_EVENT_WARNING,
+               "the loss has climbed to %.3g, far above its start. The learning rate is probably too high: try "
+               "--learning-rate %g, or a longer --warmup.",
+               loop->smoothed_loss, loop->options->learning_rate.real / 10);
+    }
+}
+
+static bool prune(struct run *run, snug_error *error) {
+    run->has_unproven_checkpoint = false;
+    return keeping_prune(run, error);
 }
 
 static bool update(struct loop *loop, int64_t total, snug_error *error) {
@@ -114,18 +142,19 @@ static bool update(struct loop *loop, int64_t total, snug_error *error) {
                   schedule_factor((enum schedule)options->schedule.integer, run->record.step + 1, warmup, total);
     double before = clock_seconds();
     struct update_result result;
-    if (!run_update(run, rate, &result, error)) {
+    if (!run_step(run, rate, &result, error)) {
         return false;
     }
     double seconds = clock_seconds() - before;
-    run->record.step++;
-    run->record.examples += result.extent.examples;
-    run->record.tokens += result.extent.tokens;
+    if (result.fault.is_found) {
+        return true;
+    }
     double weight = 1 / (double)min64(run->record.step - loop->first_step, 10);
     loop->smoothed_loss += weight * (result.loss - loop->smoothed_loss);
     loop->update_seconds +=
         weight * (seconds * batch_tokens(loop) / (double)result.extent.tokens - loop->update_seconds);
-    return report_update(loop, &result, rate, seconds, error);
+    watch_loss(loop, result.loss);
+    return report_update(loop, &result, rate, seconds, error) && (!run->has_unproven_checkpoint || prune(run, error));
 }
 
 static bool report_validation(struct loop *loop, struct validation validation, json_t *json, snug_error *error) {
@@ -180,11 +209,12 @@ static bool save(struct loop *loop, double least_seconds, snug_error *error) {
     loop->standing_has_changed = false;
     loop->saved_at = clock_seconds();
     loop->save_seconds = loop->saved_at - before;
-    return keeping_prune(run, error);
+    run->has_unproven_checkpoint = true;
+    return true;
 }
 
 static double slow_save_seconds(const struct run *run) {
-    return SECONDS_PER_SAVE + 3 * (double)run_model_bytes(run) / DISK_BYTES_PER_SECOND;
+    return SECONDS_PER_SAVE + (double)run_checkpoint_bytes(run) / DISK_BYTES_PER_SECOND;
 }
 
 static bool is_due(int64_t every, int64_t step) {
@@ -209,7 +239,7 @@ static bool best_is_unsaved(const struct loop *loop) {
 /* The periodic work for the step just reached. It comes before an update, so a resumed run makes up what a stop cut. */
 static bool tend(struct loop *loop, snug_error *error) {
     const struct run *run = loop->run;
-    if (run->record.step == 0) {
+    if (run->record.step == 0 || run->skipped_in_a_row > 0) {
         return true;
     }
     if (is_due(loop->options->eval_every.integer, run->record.step) &&
@@ -222,7 +252,8 @@ static bool tend(struct loop *loop, snug_error *error) {
 
 static bool train(struct loop *loop, snug_error *error) {
     const struct run *run = loop->run;
-    while (run->record.step < total_steps(loop)) {
+    /* A run does not end on an update that was skipped, since its weights may be the cause. */
+    while (run->record.step < total_steps(loop) || run->skipped_in_a_row > 0) {
         if (!tend(loop, error) || (!keeping_is_out_of_patience(run) &&
                                    !update(loop, max64(total_steps(loop), run->record.step + 1), error))) {
             return false;
@@ -272,7 +303,7 @@ static bool finish(struct loop *loop, snug_error *error) {
     struct validation last =
         run->metrics.validated_step == run->record.step ? run->metrics.validation : (struct validation){NAN, NAN, NAN};
     struct validation chosen = last;
-    if ((!is_saved && !save(loop, all_seconds, error)) ||
+    if ((!is_saved && !save(loop, all_seconds, error)) || (run->has_unproven_checkpoint && !prune(run, error)) ||
         !ending_write_model(run, loop->valid_targets, !has_trained, &chosen, error)) {
         return false;
     }
@@ -281,11 +312,13 @@ static bool finish(struct loop *loop, snug_error *error) {
 }
 
 static bool save_and_stop(struct loop *loop, snug_error *error) {
-    const struct run *run = loop->run;
-    if (run->record.step == 0) {
-        return FAIL(error, SNUG_STOPPED, "stopped before the first update.");
+    struct run *run = loop->run;
+    if (run->record.step == 0 || run->skipped_in_a_row > 0) {
+        return FAIL(error, SNUG_STOPPED,
+                    run->record.step == 0 ? "stopped before the first update."
+                                          : "stopped after an update that was not finite, so nothing more was saved.");
     }
-    return (run->saved_step == run->record.step || save(loop, 0, error)) &&
+    return (run->saved_step == run->record.step || save(loop, 0, error)) && prune(run, error) &&
            FAIL(error, SNUG_STOPPED, "stopped after step %s, which is saved in %s. The same command resumes.",
                 format_count(run->record.step).text, checkpoint_path(&run->folder, run->record.step).text);
 }
@@ -324,7 +357,7 @@ bool run_loop(struct run *run, snug_error *error) {
         finish(&loop, error)) {
         return true;
     }
-    if (run->input_failed && run->record.step > max64(run->saved_step, 0)) {
+    if (run->input_failed && run->skipped_in_a_row == 0 && run->record.step > max64(run->saved_step, 0)) {
         snug_error later;
         error_append(error, save(&loop, 0, &later) ? " The run is saved." : " The run could not be saved.");
     }

@@ -25,6 +25,7 @@ snug_status snug_prepare(const snug_options *options, const snug_observer *obser
     /* All of it is the host's work, so that is what --memory caps. */
     completed.device = (struct option){.known = true, .texts = {(char *[]){"cpu"}, 1}};
     completed.precision = (struct option){0};
+    completed.offload.integer = OFFLOAD_NONE;
     struct settings settings;
     struct data data = {0};
     struct run_folder folder = {0};

@@ -101,8 +101,9 @@ static void note_change(struct changes *changes, const char *name, const char *f
 }
 
 static struct label split_text(struct plan_split split) {
-    return format_label("%" PRId64 " sequence%s (loss in %" PRId64 " rows)", split.micro_batch_sequences,
-                        plural(split.micro_batch_sequences), split.loss_chunk_rows);
+    return format_label("%" PRId64 " sequence%s (loss in %" PRId64 " rows%s)", split.micro_batch_sequences,
+                        plural(split.micro_batch_sequences), split.loss_chunk_rows,
+                        split.group > 1 ? format_label(", groups of %" PRId64, split.group).text : "");
 }
 
 static bool append_changes(const struct run_folder *folder, int64_t step, json_t *changes, snug_error *error) {

@@ -23,16 +23,23 @@ struct run {
     struct metrics metrics;
     struct executor executor;
     struct feed feed;
-    int32_t *window;   /* context + 1 ids, for validating text */
-    bool input_failed; /* and the weights are as the last update left them */
+    int32_t *window;              /* context + 1 ids, for validating text */
+    int skipped_in_a_row;         /* updates that were not finite. The weights are then in doubt, and are not saved */
+    bool has_unproven_checkpoint; /* no finite update has followed the newest, so older ones are not pruned yet */
+    bool input_failed;            /* and the weights are as the last update left them */
 };
 
 /* Trains to the end and writes the model, or saves and fails with SNUG_STOPPED. */
 MUST_CHECK bool run_loop(struct run *run, snug_error *error);
 
-/* The size of the weights in a file. A checkpoint holds up to three times as much. */
+/* The size of the weights in a file. */
 static inline int64_t run_model_bytes(const struct run *run) {
     return weights_file_bytes(&run->settings.planned.plan.program, &run->settings.config, SET_WEIGHTS);
+}
+
+static inline int64_t run_checkpoint_bytes(const struct run *run) {
+    return run_model_bytes(run) +
+           weights_file_bytes(&run->settings.planned.plan.program, &run->settings.config, SET_MOMENTS);
 }
 
 static inline struct model_description run_describe_model(const struct run *run) {

@@ -27,6 +27,7 @@ enum {
 static const double MOST_DEFAULT_RATE = 0.004;
 static const double FINE_TUNING_RATE = 1e-4;
 static const double ADAPTER_RATE = 5e-4;
+static const double SGD_RATE_FACTOR = 100;
 static const double ALPHA_PER_RANK = 2;
 /* Room in an update of pairs for sources that are longer than their targets, so that one micro-batch takes it all. */
 static const double SOURCE_ALLOWANCE = 1.5;
@@ -85,8 +86,6 @@ static bool resolve_arch(struct settings *settings, snug_error *error) {
     config->end_token_count = 0;
     /* A position that training never reaches would only give nonsense later. */
     config->positions = (int)resolve_context(settings);
-    option_default_real(&options->learning_rate,
-                        two_digits(fmin(config->family->habits.rate_times_width / config->width, MOST_DEFAULT_RATE)));
     return resolve_new_vocabularies(settings, error) && model_config_check(config, error);
 }
 
@@ -130,9 +129,26 @@ static bool resolve_lora(struct settings *settings, enum model_need need, snug_e
     if (lora->rank == 0 && options->lora.known) {
         *lora = (struct lora){(int)options->lora.integer, ALPHA_PER_RANK * (double)options->lora.integer};
     }
-    option_default_real(&options->learning_rate, lora->rank > 0 ? ADAPTER_RATE : FINE_TUNING_RATE);
-    return lora->rank == 0 || options->model.known || need < NEED_WEIGHTS ||
-           FAIL(error, SNUG_INVALID, "--lora adapts a trained --model. With an --arch, it can only be planned.");
+    settings->planned.may_adapt = options->model.known || need < NEED_WEIGHTS;
+    if (lora->rank == 0 && options->quantize.integer != QUANTIZE_NONE) {
+        return FAIL(error, SNUG_INVALID,
+                    "--quantize is for frozen weights, so it needs adapters to train: add --lora 16.");
+    }
+    return lora->rank == 0 || settings->planned.may_adapt ||
+           FAIL(error, SNUG_INVALID,
+                "--lora adapts a trained --model. With an --arch, it can only be planned or timed.");
+}
+
+static struct optimizer resolve_optimizer(snug_options *options, const struct model_config *config) {
+    enum optimizer_kind kind = (enum optimizer_kind)options->optimizer.integer;
+    bool is_sgd = kind == OPTIMIZER_SGD;
+    double rate = options->arch.known ? fmin(config->family->habits.rate_times_width / config->width, MOST_DEFAULT_RATE)
+                  : config->lora.rank > 0 ? ADAPTER_RATE
+                                          : FINE_TUNING_RATE;
+    option_default_real(&options->learning_rate, two_digits(is_sgd ? SGD_RATE_FACTOR * rate : rate));
+    option_default_real(&options->weight_decay, is_sgd ? 0 : 0.1);
+    option_default_real(&options->beta2, config->family->habits.beta2);
+    return (struct optimizer){kind, option_default_real(&options->beta1, is_sgd ? 0 : 0.9) > 0};
 }
 
 static void resolve_dropout(struct option *dropout, struct model_config *config) {
@@ -205,13 +221,13 @@ static bool make_request(struct settings *settings, snug_error *error) {
     if (family->has_encoder) {
         adopt_search(options, &settings->config);
     }
-    option_default_real(&options->beta2, family->habits.beta2);
     settings->planned.request = (struct plan_request){
         .purpose = PLAN_TRAIN,
         .model = &settings->config,
         .context = (int)context,
         .label_smoothing = (float)option_default_real(&options->label_smoothing, family->habits.label_smoothing),
         .forced_sequences = forced_sequences(options, context),
+        .optimizer = resolve_optimizer(options, &settings->config),
         .host_bytes = WEIGHTS_STAGING_BYTES,
         .preparation_bytes = store_building_bytes(&settings->lexicon) + (settings->has_answers ? READER_BYTES : 0),
     };
@@ -250,6 +266,7 @@ bool settings_resolve(struct settings *settings, const snug_options *options, en
         settings->store = store_locate(option_text(&options->data));
     }
     settings->planned.model_name = option_text(options->arch.known ? &options->arch : &options->model);
+    settings->planned.is_new = options->arch.known;
     option_default_integer(&settings->options.seed, 1);
     if (!(options->arch.known ? resolve_arch(settings, error)
                               : resolve_trained_model(settings, need, observer, error)) ||
@@ -259,14 +276,13 @@ bool settings_resolve(struct settings *settings, const snug_options *options, en
     resolve_dropout(&settings->options.dropout, &settings->config);
     if (!check_kind_of_data(options, settings->lexicon.is_for_pairs, settings->planned.model_name, error) ||
         !resolve_layout(settings, need, error) || !make_request(settings, error) ||
-        !device_choose(&settings->planned.device, options, observer, error) ||
-        !device_choose_precision(&settings->planned.device, options, &settings->planned.request.precision, error)) {
+        !device_choose(&settings->planned.device, options, observer, error)) {
         return false;
     }
     settings->planned.device.reserve_bytes +=
         bytes_left_by_reading(options) +
         (has_used_network || settings->model.has_used_network ? HTTP_LASTING_BYTES : 0);
-    return planned_search(&settings->planned, error);
+    return plan_by_options(&settings->planned, options, observer, error);
 }
 
 void settings_free(struct settings *settings) {
@@ -310,20 +326,23 @@ struct run_length settings_resolve_length(struct settings *settings, const struc
     return length;
 }
 
-bool settings_report_plan(const struct settings *settings, int64_t updates, const snug_observer *observer,
+bool settings_report_plan(struct settings *settings, int64_t updates, const snug_observer *observer,
                           struct buffer *line, snug_error *error) {
-    const struct planned *planned = &settings->planned;
+    struct planned *planned = &settings->planned;
     struct buffer text = {0};
+    if (!planned_suggest(planned, error)) {
+        return false;
+    }
     planned_append_text(&text, planned);
     if (updates >= 0) {
         buffer_print(&text, "\nTime     about %s for %s update%s",
                      format_duration((double)updates * planned_update_seconds(planned)).text,
                      format_count(updates).text, plural(updates));
-    } else if (settings->options.minutes.known) {
+    } else if (updates == UPDATES_UNKNOWN && settings->options.minutes.known) {
         double seconds = 60 * settings->options.minutes.real;
         buffer_print(&text, "\nTime     %s, for about %s updates", format_duration(seconds).text,
                      format_count(llround(two_digits(seconds / planned_update_seconds(planned)))).text);
-    } else {
+    } else if (updates == UPDATES_UNKNOWN) {
         buffer_print(&text, "\nTime     depends on the data. Give --steps to see it");
     }
     json_t *json = buffer_check(&text, error) ? planned_json(planned, error) : NULL;
@@ -338,10 +357,10 @@ bool settings_report_plan(const struct settings *settings, int64_t updates, cons
 
 snug_status snug_plan(const snug_options *options, const snug_observer *observer, snug_error *error) {
     struct settings settings;
-    bool ok =
-        settings_resolve(&settings, options, NEED_CONFIGURATION, observer, error) &&
-        settings_report_plan(&settings, options->steps.known ? options->steps.integer : -1, observer, NULL, error) &&
-        planned_require_fit(&settings.planned, error);
+    bool ok = settings_resolve(&settings, options, NEED_CONFIGURATION, observer, error) &&
+              settings_report_plan(&settings, options->steps.known ? options->steps.integer : UPDATES_UNKNOWN, observer,
+                                   NULL, error) &&
+              planned_require_fit(&settings.planned, error);
     settings_free(&settings);
     return status_of(ok, error);
 }

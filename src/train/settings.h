@@ -40,6 +40,8 @@ struct run_length settings_resolve_length(struct settings *settings, const struc
 /* What validating a target token costs, against training on one. */
 double settings_validation_cost(const struct settings *settings);
 
-/* Reports the plan, and its time for `updates` unless that is negative. `line` gets the JSON, and may be NULL. */
-MUST_CHECK bool settings_report_plan(const struct settings *settings, int64_t updates, const snug_observer *observer,
+enum { UPDATES_UNKNOWN = -1, UPDATES_UNTIMED = -2 };
+
+/* Reports the plan, and its time for `updates`. `line` gets the JSON, and may be NULL. */
+MUST_CHECK bool settings_report_plan(struct settings *settings, int64_t updates, const snug_observer *observer,
                                      struct buffer *line, snug_error *error);

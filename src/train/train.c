@@ -138,11 +138,12 @@ static bool take_up_checkpoint(struct run *run, struct start *start, snug_error 
     run->record.standing = saved->standing;
     run->record.save_stride = saved->save_stride;
     run->record.tokens = saved->tokens;
+    run->record.loss_scale = saved->loss_scale;
     run->record.seconds = saved->seconds;
     run->saved_step = saved->step;
     run->started_at -= saved->seconds;
     run->settings.planned.request.earlier = saved->split;
-    return planned_search(&run->settings.planned, error);
+    return planned_search(&run->settings.planned, error) && planned_require_fit(&run->settings.planned, error);
 }
 
 static bool check_store(struct run *run, struct start *start, snug_error *error) {
@@ -277,15 +278,18 @@ static bool check_room(const struct run *run, snug_error *error) {
                format_bytes((double)peak).text, format_bytes((double)free_memory).text);
     }
     double model = (double)run_model_bytes(run);
-    double free_disk = (double)folder_free_bytes(run->folder.path);
-    if (run->saved_step < 0 && free_disk < 4 * model) {
+    double checkpoint = (double)run_checkpoint_bytes(run);
+    int64_t spilled = run->settings.options.spill_dir.known ? 0 : run->settings.planned.plan.placement.bytes[TIER_DISK];
+    double free_disk = (double)max64(folder_free_bytes(run->folder.path) - spilled, 0);
+    if (run->saved_step < 0 && free_disk < checkpoint + model) {
         return FAIL(error, SNUG_FAILED,
-                    "%s has %s free, and one checkpoint and the model take %s. Make room, or choose "
+                    "%s has %s free%s, and one checkpoint and the model take %s. Make room, or choose "
                     "another --out.",
-                    run->folder.path, format_bytes(free_disk).text, format_bytes(4 * model).text);
+                    run->folder.path, format_bytes(free_disk).text, spilled ? " beside what is offloaded" : "",
+                    format_bytes(checkpoint + model).text);
     }
     double most =
-        3 * model * (double)(max64(run->settings.options.keep.integer, run->settings.options.average.integer) + 1) +
+        checkpoint * (double)(max64(run->settings.options.keep.integer, run->settings.options.average.integer) + 1) +
         model;
     if (run->saved_step < 0 && free_disk < most) {
         report(run->observer, SNUG_EVENT_WARNING,
@@ -298,7 +302,7 @@ static bool check_room(const struct run *run, snug_error *error) {
 static bool write_description(struct run *run, snug_error *error) {
     struct buffer plan = {0};
     struct buffer options = {0};
-    int64_t updates = run->length.steps < 0 ? -1 : max64(run->length.steps - run->record.step, 0);
+    int64_t updates = run->length.steps < 0 ? UPDATES_UNKNOWN : max64(run->length.steps - run->record.step, 0);
     options_append_run_file(&options, &run->settings.options);
     bool ok = buffer_check(&options, error) &&
               settings_report_plan(&run->settings, updates, run->observer, &plan, error) &&
@@ -328,7 +332,7 @@ static bool load_weights(struct run *run, const struct start *start, snug_error 
 
 static bool open_device(struct run *run, snug_error *error) {
     const struct planned *planned = &run->settings.planned;
-    run->record.split = planned->plan.split;
+    run->record.split = planned->plan.strategy.split;
     memory_trim();
     run->window = memory_allocate(run->batching.context + 1, sizeof(int32_t), error);
     /* Before the device pins this thread, which the loader's would inherit. */
@@ -359,7 +363,10 @@ static bool start_run(struct run *run, const snug_options *options, snug_error *
 }
 
 snug_status snug_train(const snug_options *options, const snug_observer *observer, snug_error *error) {
-    struct run run = {.observer = observer, .started_at = clock_seconds(), .saved_step = -1};
+    struct run run = {.observer = observer,
+                      .started_at = clock_seconds(),
+                      .record.loss_scale = {FIRST_LOSS_EXPONENT},
+                      .saved_step = -1};
     bool ok = start_run(&run, options, error) && run_loop(&run, error);
     loader_free(run.loader);
     memory_free(run.window);

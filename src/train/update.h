@@ -1,14 +1,45 @@
-/* One update. It can be stopped between micro-batches, and then changes nothing. */
+/* One update. It can be stopped until its gradient is whole, and then changes nothing. */
 #pragma once
 
-#include "train/run.h"
+#include "backend/feed.h"
+#include "corpus/loader.h"
+#include "options/options.h"
+#include "train/diagnosis.h"
+
+/* In fp16 the loss is multiplied by two to the `exponent`, so that small gradients do not vanish. */
+struct loss_scale {
+    int64_t exponent;
+    int64_t steady_updates; /* since it last changed */
+};
+
+enum { FIRST_LOSS_EXPONENT = 16, LOWEST_LOSS_EXPONENT = -16, HIGHEST_LOSS_EXPONENT = 24 };
 
 struct update_result {
     struct update_extent extent;
     double loss;
     double gradient_norm;
     double input_wait_seconds;
+    int redone;         /* times, at a lower loss scale */
+    struct fault fault; /* if one is found, the update was not finite and is not applied */
 };
 
-/* Makes update record.step + 1. One that is not finite is a failure, and is not applied. */
-MUST_CHECK bool run_update(struct run *run, double learning_rate, struct update_result *result, snug_error *error);
+struct update {
+    struct feed *feed;
+    const snug_options *options;
+    const snug_observer *observer;
+    enum value_type precision;
+    struct loss_scale *loss_scale;
+    int64_t step;
+    double learning_rate;
+    int64_t expected_tokens;
+    /* Calls update_add with each of the update's examples. It is called again if the update is redone. */
+    bool (*supply)(struct update *update, snug_error *error);
+    void *context;
+    struct update_result result;
+    struct run_state state;
+};
+
+/* `update` has all but its last two fields. */
+MUST_CHECK bool update_make(struct update *update, snug_error *error);
+/* False, with the error that `supply` was given, if the observer has asked to stop. */
+MUST_CHECK bool update_add(struct update *update, const struct example *example);

@@ -4,9 +4,21 @@
 
 #include <stdio.h>
 
+static struct member moment_of(const struct program *program, struct member member, int which) {
+    const struct value *value = &program->values[member.parameter->moments[which]];
+    bool is_bytes = type_is_quantised(value->type);
+    member.value = member.parameter->moments[which];
+    member.shape.dimensions = value->rows == member.shape.rows ? member.shape.dimensions : 1;
+    member.shape.rows = value->rows;
+    member.shape.columns = is_bytes ? row_bytes(value->type, value->columns) : value->columns;
+    member.shape.is_bytes = is_bytes;
+    member.entry_floats = value_bytes(value) / FLOAT_BYTES;
+    snprintf(member.name, sizeof member.name, "%s%s", member.parameter->name, member.parameter->moment_names[which]);
+    return member;
+}
+
 struct member set_member(const struct program *program, const struct model_config *config, enum weight_set set,
                          int index) {
-    static const char *const moments[] = {".exp_avg", ".exp_avg_sq"};
     const struct parameter *parameter = &program->parameters[index / PLACES];
     const struct value *value = &program->values[parameter->value];
     int place = index % PLACES;
@@ -18,9 +30,8 @@ struct member set_member(const struct program *program, const struct model_confi
         .entry_floats = value->rows * value->columns,
     };
     if (set == SET_MOMENTS) {
-        member.value = place < COUNT_OF(moments) ? parameter->moments[place] : 0;
-        snprintf(member.name, sizeof member.name, "%s%s", parameter->name, moments[place % COUNT_OF(moments)]);
-        return member;
+        return place < COUNT_OF(parameter->moments) && parameter->moments[place] ? moment_of(program, member, place)
+                                                                                 : member;
     }
     const char *name = place == 0 ? parameter->name : parameter->aliases[place - 1];
     snprintf(member.name, sizeof member.name, "%s", name ? name : "");

@@ -118,7 +118,7 @@ bool safetensors_find(const struct safetensors *file, const char *name, struct t
                     name, shape_text(shape).text);
     }
     int type = 0;
-    while (type < COUNT_OF(types) && !json_text_is(entry, "dtype", types[type].name)) {
+    while (!shape.is_bytes && type < COUNT_OF(types) && !json_text_is(entry, "dtype", types[type].name)) {
         type++;
     }
     if (type == COUNT_OF(types)) {
@@ -131,7 +131,7 @@ bool safetensors_find(const struct safetensors *file, const char *name, struct t
     int64_t end = 0;
     if (!json_whole(json_array_get(offsets, 0), 0, shard->data_bytes, &begin) ||
         !json_whole(json_array_get(offsets, 1), 0, shard->data_bytes, &end) ||
-        end - begin != shape.rows * shape.columns * types[type].bytes) {
+        end - begin != shape.rows * shape.columns * (shape.is_bytes ? 1 : types[type].bytes)) {
         return FAIL(error, SNUG_INVALID, "%s is damaged or cut short: it does not hold all of %s.", shard->file.path,
                     name);
     }
@@ -187,11 +187,11 @@ void safetensors_header_begin(struct safetensors_header *header, enum stored_typ
 
 void safetensors_header_add(struct safetensors_header *header, const char *name, struct tensor_shape shape) {
     int64_t begin = header->data_bytes;
-    header->data_bytes += shape.rows * shape.columns * types[header->type].bytes;
+    header->data_bytes += shape.rows * shape.columns * (shape.is_bytes ? 1 : types[header->type].bytes);
     buffer_print(&header->bytes, ",");
     buffer_append_quoted(&header->bytes, name, (int64_t)strlen(name));
     buffer_print(&header->bytes, ":{\"dtype\":\"%s\",\"shape\":%s,\"data_offsets\":[%" PRId64 ",%" PRId64 "]}",
-                 types[header->type].name, shape_text(shape).text, begin, header->data_bytes);
+                 shape.is_bytes ? "U8" : types[header->type].name, shape_text(shape).text, begin, header->data_bytes);
 }
 
 void safetensors_header_end(struct safetensors_header *header) {

@@ -18,6 +18,7 @@ struct tensor_shape {
     int dimensions; /* 1 or 2 */
     int64_t rows;   /* 1 for one dimension */
     int64_t columns;
+    bool is_bytes; /* of a quantised value. They are read four at a time, as if they were floats */
 };
 
 struct stored_tensor {

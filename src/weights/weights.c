@@ -1,11 +1,12 @@
 #include "weights/weights.h"
 
+#include "backend/storage.h"
 #include "base/random.h"
 
 #include <math.h>
 #include <string.h>
 
-enum { STAGING_FLOATS = WEIGHTS_STAGING_BYTES / FLOAT_BYTES };
+enum { STAGING_FLOATS = WEIGHTS_STAGING_BYTES / FLOAT_BYTES, PIECE = STAGING_FLOATS / 2 };
 
 /* The output bias of a token that only the source has. It is never chosen, and fits in half precision. */
 static const float EXCLUDING_BIAS = -1e4F;
@@ -18,33 +19,93 @@ static int64_t own_entry(const struct member *member, int64_t entry) {
     return entry < member->own_entries ? entry : -1;
 }
 
-static void initialise(struct executor *executor, const struct parameter *parameter, int64_t seed) {
+/* How many of a weight's numbers to take from `first` on. If it is quantised: whole rows, or whole blocks of one. */
+static int64_t piece_length(const struct value *value, int64_t first) {
+    int64_t left = value->rows * value->columns - first;
+    int64_t rows = PIECE / round_up(value->columns, BLOCK_NUMBERS);
+    if (!type_is_quantised(value->type)) {
+        return min64(PIECE, left);
+    }
+    return rows > 0 ? min64(rows * value->columns, left) : min64(PIECE, value->columns - first % value->columns);
+}
+
+/* Gives the device a piece in the weight's own type. `room` is as large as the largest piece. */
+static void write_piece(struct executor *executor, int id, int64_t first, const float *numbers, int64_t count,
+                        void *room) {
+    const struct value *value = &executor->plan->program.values[id];
+    if (!type_is_quantised(value->type)) {
+        executor_write(executor, id, first * FLOAT_BYTES, numbers, count * FLOAT_BYTES);
+        return;
+    }
+    int64_t bytes = 0;
+    for (int64_t done = 0; done < count; done += value->columns) {
+        quantise_numbers((char *)room + bytes, value->type, numbers + done, min64(value->columns, count));
+        bytes += row_bytes(value->type, min64(value->columns, count));
+    }
+    executor_write(executor, id,
+                   first / value->columns * row_bytes(value->type, value->columns) +
+                       row_bytes(value->type, first % value->columns),
+                   room, bytes);
+}
+
+typedef void drawing(uint64_t key, int64_t first, int64_t count, float deviation, float *out);
+
+static void initialise(struct executor *executor, const struct parameter *parameter, int64_t seed, drawing *draw) {
     const struct value *value = &executor->plan->program.values[parameter->value];
     const struct formula *formula = &parameter->formula;
-    float staging[STAGING_FLOATS];
+    float drawn[PIECE + 1];
+    float room[PIECE];
     uint64_t key = random_key(seed, RANDOM_WEIGHTS, hash_bytes(parameter->name, (int64_t)strlen(parameter->name)));
-    for (int64_t first = 0; first < value->rows * value->columns; first += STAGING_FLOATS) {
-        int64_t count = min64(STAGING_FLOATS, value->rows * value->columns - first);
-        random_normal(key, first, count, parameter->deviation, staging);
-        for (int64_t i = 0; i < count; i++) {
+    for (int64_t first = 0, count = 0; first < value->rows * value->columns; first += count) {
+        float *numbers = drawn + first % 2;
+        count = piece_length(value, first);
+        draw(key, first - first % 2, count + first % 2, parameter->deviation, drawn);
+        for (int64_t i = 0; (formula->at || parameter->mean != 0 || parameter->deviation == 0) && i < count; i++) {
             struct element element = {(first + i) / value->columns, (first + i) % value->columns, value->rows,
                                       value->columns};
-            staging[i] += formula->at ? formula->at(formula->context, element) : parameter->mean;
+            numbers[i] += formula->at ? formula->at(formula->context, element) : parameter->mean;
             if (value->type == TYPE_I32) {
-                memcpy(&staging[i], &(int32_t){(int32_t)staging[i]}, sizeof(int32_t));
+                memcpy(&numbers[i], &(int32_t){(int32_t)numbers[i]}, sizeof(int32_t));
             }
         }
-        executor_write(executor, parameter->value, first * FLOAT_BYTES, staging, count * FLOAT_BYTES);
+        write_piece(executor, parameter->value, first, numbers, count, room);
     }
+}
+
+void weights_initialise_one(struct executor *executor, const struct parameter *parameter, int64_t seed) {
+    initialise(executor, parameter, seed, random_normal);
 }
 
 void weights_initialise(struct executor *executor, int64_t seed, enum parameter_home first_home) {
     const struct program *program = &executor->plan->program;
     for (int index = 0; index < program->parameter_count; index++) {
         if (program->parameters[index].home >= first_home) {
-            initialise(executor, &program->parameters[index], seed);
+            weights_initialise_one(executor, &program->parameters[index], seed);
         }
     }
+}
+
+/* Four numbers from each draw. */
+static void draw_uniform(uint64_t key, int64_t first, int64_t count, float deviation, float *out) {
+    const float scale = deviation * sqrtf(3) / INT16_MAX;
+    for (int64_t done = 0; done < count; done += 4) {
+        uint64_t bits = random_at(key, (uint64_t)(first + done));
+        for (int64_t i = done; i < min64(done + 4, count); i++, bits >>= 16) {
+            out[i] = scale * (float)(int16_t)bits;
+        }
+    }
+}
+
+void weights_improvise(struct executor *executor, const struct parameter *parameter) {
+    initialise(executor, parameter, 0, draw_uniform);
+}
+
+static bool is_finite(const float *numbers, int64_t count) {
+    int bad = 0;
+    for (int64_t i = 0; i < count; i++) {
+        bad |= !isfinite(numbers[i]);
+    }
+    return !bad;
 }
 
 struct loading {
@@ -55,19 +116,18 @@ struct loading {
 
 static bool load_entry(struct loading *loading, const struct member *member, struct stored_tensor tensor, int64_t entry,
                        snug_error *error) {
-    enum { PIECE = STAGING_FLOATS / 2 };
+    const struct value *value = &loading->executor->plan->program.values[member->value];
+    bool is_quantised = type_is_quantised(value->type) && !member->shape.is_bytes;
     float read[PIECE];
     float mean[PIECE];
-    for (int64_t first = 0; first < member->entry_floats; first += PIECE) {
-        int64_t count = min64(PIECE, member->entry_floats - first);
+    for (int64_t first = 0, count = 0; first < member->entry_floats; first += count) {
         int64_t offset = (own_entry(member, entry) * member->entry_floats + first) * FLOAT_BYTES;
+        count = is_quantised ? piece_length(value, first) : min64(PIECE, member->entry_floats - first);
         if (!safetensors_read(tensor, entry * member->entry_floats + first, count, read, error)) {
             return false;
         }
-        for (int64_t i = 0; i < count; i++) {
-            if (!isfinite(read[i])) {
-                return FAIL(error, SNUG_INVALID, "%s: %s holds NaN or infinity.", tensor.file->path, member->name);
-            }
+        if (!member->shape.is_bytes && !is_finite(read, count)) {
+            return FAIL(error, SNUG_INVALID, "%s: %s holds NaN or infinity.", tensor.file->path, member->name);
         }
         if (loading->sets > 1) {
             executor_read(loading->executor, member->value, offset, mean, count * FLOAT_BYTES);
@@ -75,9 +135,13 @@ static bool load_entry(struct loading *loading, const struct member *member, str
                 read[i] = mean[i] + (read[i] - mean[i]) / (float)loading->sets;
             }
         }
-        executor_write(loading->executor, member->value, offset, read, count * FLOAT_BYTES);
+        if (is_quantised) {
+            write_piece(loading->executor, member->value, first, read, count, mean);
+        } else {
+            executor_write(loading->executor, member->value, offset, read, count * FLOAT_BYTES);
+        }
     }
-    return true;
+    return executor_check(loading->executor, error);
 }
 
 /* Also takes the tensor out of the file's header, which leaves the unused ones. */
@@ -142,7 +206,11 @@ static bool save_member(struct executor *executor, struct sealed_file *file, con
             read_entry(executor, member, at / member->entry_floats, at % member->entry_floats, count,
                        staging + at - first);
         }
-        ok = executor_check(executor, error) && sealed_file_write(file, staging, (end - first) * FLOAT_BYTES, error);
+        ok = executor_check(executor, error) &&
+             (member->shape.is_bytes || is_finite(staging, end - first) ||
+              FAIL(error, SNUG_FAILED, "%s holds NaN or infinity, so training has diverged. Lower --learning-rate.",
+                   member->name)) &&
+             sealed_file_write(file, staging, (end - first) * FLOAT_BYTES, error);
     }
     return ok;
 }
@@ -183,7 +251,6 @@ int64_t weights_file_bytes(const struct program *program, const struct model_con
 }
 
 static bool compare_head(const struct safetensors *file, struct model_config *config, snug_error *error) {
-    enum { PIECE = STAGING_FLOATS / 2 };
     const struct family *family = config->family;
     const struct tensor_shape shape = {2, config->vocabulary, config->width};
     struct stored_tensor tensors[2];

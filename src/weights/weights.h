@@ -12,12 +12,17 @@
 /* Gives first values to the weights of `first_home` and of later ones. They depend on the seed and the name only. */
 void weights_initialise(struct executor *executor, int64_t seed, enum parameter_home first_home);
 
+void weights_initialise_one(struct executor *executor, const struct parameter *parameter, int64_t seed);
+/* The same from a uniform distribution, which is many times as quick. For timing only. */
+void weights_improvise(struct executor *executor, const struct parameter *parameter);
+
 /* Fails if a tensor is missing, misshapen or not finite, or if the file holds one that the model would ignore. */
 MUST_CHECK bool weights_load(struct executor *executor, const struct model_config *config, enum weight_set set,
                              const char *path, snug_error *error);
 /* Makes the weights the mean of `count` sets: the one in the file, and those whose mean they were. */
 MUST_CHECK bool weights_average_in(struct executor *executor, const struct model_config *config, const char *path,
                                    int64_t count, snug_error *error);
+/* Fails if a number is not finite. */
 MUST_CHECK bool weights_save(struct executor *executor, const struct model_config *config, enum weight_set set,
                              struct sealed_writer *folder, const char *name, snug_error *error);
 

@@ -148,10 +148,10 @@ static void accumulate(struct executor *executor, bool has_sources, char **words
     }
     struct run_state state = {.loss_scale = 1 / (float)targets};
     require(feed_open(&feed, executor, &error));
-    for (; *words; state.is_repeat = true) {
+    while (*words) {
         struct id_span source = has_sources ? take_ids(&words) : (struct id_span){0};
         feed_add_example(&feed, source, take_ids(&words), 0);
-        feed_run(&feed, SEGMENT_TRAIN, &state);
+        feed_train(&feed, &state, *words != NULL);
     }
 }
 

@@ -137,6 +137,26 @@ def test_a_published_model_gives_the_same_logits_and_text(name):
 
 
 @pytest.mark.full
+def test_flan_t5_overflows_in_plain_fp16_and_not_in_snug(tmp_path):
+    name = "google/flan-t5-small"
+    download(name, "config.json")
+    sources, targets = (read_text(shared(f"multi30k/val.{side}.gz")).splitlines()[:16] for side in ["fr", "en"])
+    sources = ["translate French to English: " + line for line in sources]
+    peer, tokenizer = load(name), AutoTokenizer.from_pretrained(name)
+    outputs = []
+    for block in peer.encoder.block:
+        block.layer[-1].DenseReluDense.register_forward_hook(lambda _, __, output: outputs.append(output))
+    with torch.no_grad():
+        for line in sources:
+            peer.encoder(input_ids=torch.tensor([tokenizer(line)["input_ids"]]))
+    assert any(output.half().isinf().any() for output in outputs)
+    files = ["--source", write_lines(tmp_path / "a.fr", sources), "--target", write_lines(tmp_path / "a.en", targets)]
+    wide, narrow = (snug("eval", "--model", name, *files, "--precision", type)["loss"] for type in ["fp32", "fp16"])
+    print(f"largest output {max(output.abs().max() for output in outputs):.0f}; loss {narrow:.4f} against {wide:.4f}")
+    assert narrow == pytest.approx(wide, rel=1e-3)
+
+
+@pytest.mark.full
 def test_gpt2_has_the_same_perplexity_on_wikitext(published):
     path = shared("wikitext-2-raw/wiki.test.raw.gz")
     ids = AutoTokenizer.from_pretrained(published)(read_text(path))["input_ids"]

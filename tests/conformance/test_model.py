@@ -9,7 +9,7 @@ import torch
 from conftest import ROOT, metrics, probe, run, snug
 from safetensors.torch import load_file, save_file
 from torch.nn.functional import cross_entropy
-from transformers import AutoModelForCausalLM, AutoTokenizer, GPT2Config, GPT2LMHeadModel
+from transformers import Adafactor, AutoModelForCausalLM, AutoTokenizer, GPT2Config, GPT2LMHeadModel
 
 TOLERANCE = 1e-4
 # The loss does not depend on the keys' bias, so that part of a gradient is rounding noise on both sides.
@@ -83,15 +83,33 @@ def test_every_gradient_matches(trained, ids, tmp_path):
     assert_same_gradients(trained, [ids[:101], ids[500:502], ids[1000:1067]], tmp_path)
 
 
-@pytest.mark.parametrize("start", ["random", "trained"])
-@pytest.mark.parametrize("smoothing", [0.0, 0.1])
-def test_twenty_adamw_updates_match(trained, corpus, tmp_path, start, smoothing):
+# snug's options, and the peer. Adafactor is set as the Trainer of transformers sets it.
+OPTIMIZERS = {
+    "adamw": ([], lambda groups: torch.optim.AdamW(groups, lr=1e-3, betas=(0.9, 0.95), eps=1e-8)),
+    "adafactor": ([], lambda groups: Adafactor(groups, lr=1e-3, scale_parameter=False, relative_step=False)),
+    "sgd": (
+        ["--beta1", 0.9, "--learning-rate", 0.03],
+        lambda groups: torch.optim.SGD([group | {"weight_decay": 0} for group in groups], lr=0.03, momentum=0.9),
+    ),
+}
+
+
+@pytest.mark.parametrize(
+    ("name", "start", "smoothing"),
+    [
+        *(("adamw", start, smoothing) for start in ["random", "trained"] for smoothing in [0.0, 0.1]),
+        ("adafactor", "trained", 0.0),
+        ("sgd", "trained", 0.0),
+    ],
+)
+def test_twenty_updates_match(trained, corpus, tmp_path, name, start, smoothing):
     text = tmp_path / "text.txt"
     text.write_text(corpus.read_text()[:15000])  # short, so that the updates cross an epoch's uneven end
     common = ["--data", text, "--valid-share", 0, "--batch-examples", 6, "--label-smoothing", smoothing]
     source = ["--model", trained] if start == "trained" else ["--arch", "gpt-tiny"]
     snug("train", *source, *common, "--out", tmp_path / "start", "--steps", 0)
     schedule = ["--learning-rate", 1e-3, "--schedule", "cosine", "--warmup", 4, "--micro-batch-tokens", 400]
+    schedule += ["--optimizer", name, *OPTIMIZERS[name][0]]
     snug("train", *source, *common, *schedule, "--dropout", 0, "--out", tmp_path / "run", "--steps", 20)
 
     # In fp32, PyTorch's own gradient norm strays by 2e-4 from this at a spike.
@@ -100,7 +118,7 @@ def test_twenty_adamw_updates_match(trained, corpus, tmp_path, start, smoothing)
         {"params": [p for p in model.parameters() if p.dim() == dimensions], "weight_decay": decay}
         for dimensions, decay in [(2, 0.1), (1, 0.0)]
     ]
-    optimizer = torch.optim.AdamW(groups, lr=1e-3, betas=(0.9, 0.95), eps=1e-8)
+    optimizer = OPTIMIZERS[name][1](groups)
     rate = torch.optim.lr_scheduler.LambdaLR(
         optimizer, lambda done: (done + 1) / 4 if done < 4 else (1 + math.cos(math.pi * (done - 4) / 16)) / 2
     )
@@ -117,7 +135,7 @@ def test_twenty_adamw_updates_match(trained, corpus, tmp_path, start, smoothing)
         rate.step()
         worst = max(worst, abs(step["loss"] - loss.item()))
         assert step["grad_norm"] == pytest.approx(norm.item(), rel=TOLERANCE)
-    print(f"largest loss error: {worst:.1e}")
+    print(f"{name}: largest loss error {worst:.1e}")
     assert worst <= TOLERANCE
 
 

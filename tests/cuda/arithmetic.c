@@ -31,6 +31,7 @@
     X(real_not_at_most, "setp.gtu f", !(x <= y)) X(real_not_at_least, "setp.ltu f", !(x >= y))                         \
     X(real_add, "add f", as_bits(x + y)) X(real_subtract, "sub f", as_bits(x - y)) X(real_negate, "neg f", as_bits(-x)) \
     X(real_multiply, "mul f", as_bits(x * y)) X(real_multiply_add, "fma.rn f", as_bits(fmaf(x, y, z)))                 \
+    X(real_absolute, "abs f", as_bits(fabsf(x)))                                                                       \
     X(real_divide, "div.full f", as_bits(x / y)) X(reciprocal, "rcp.approx f", as_bits(1 / x))                         \
     X(root, "sqrt.approx f", as_bits(sqrtf(x))) X(reciprocal_root, "rsqrt.approx f", as_bits(1 / sqrtf(x)))            \
     X(real_smaller, "min f", as_bits(x < y || y != y ? x : y)) X(real_larger, "max f", as_bits(x > y || y != y ? x : y)) \

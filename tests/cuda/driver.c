@@ -101,7 +101,7 @@ unsigned cuDeviceGet(int *card, int ordinal) {
 }
 
 unsigned cuDeviceGetName(char *name, int bytes, int card) {
-    snprintf(name, (size_t)bytes, "Stand-in %d", card);
+    snprintf(name, (size_t)bytes, "%s %d", getenv("STANDIN_NAME") ? getenv("STANDIN_NAME") : "Stand-in", card);
     return 0;
 }
 

@@ -33,6 +33,8 @@ static struct pending_copy copies[MOST_COPIES];
 static int copy_count;
 static char *pinned;
 static size_t pinned_bytes;
+static char *registered;
+static size_t registered_bytes;
 
 int64_t allocated_bytes(void) {
     return in_use;
@@ -128,6 +130,24 @@ unsigned cuMemFreeHost(void *memory) {
     return status();
 }
 
+unsigned cuMemHostRegister_v2(void *memory, size_t bytes, unsigned flags) {
+    if (registered || flags) {
+        return NV_CUDA_ERROR_INVALID_VALUE;
+    }
+    registered = memory;
+    registered_bytes = bytes;
+    return status();
+}
+
+unsigned cuMemHostUnregister(void *memory) {
+    if (memory != registered || copy_count > 0) {
+        fault("what is unregistered was not registered, or is still being copied");
+    }
+    registered = NULL;
+    registered_bytes = 0;
+    return status();
+}
+
 unsigned cuMemsetD8Async(cuda_address address, unsigned char byte, size_t bytes, cuda_stream stream) {
     struct allocation *allocation = allocation_at(address);
     begin_work(stream);
@@ -144,7 +164,8 @@ unsigned cuMemsetD8Async(cuda_address address, unsigned char byte, size_t bytes,
 
 static unsigned copy(char *host, cuda_address address, size_t bytes, bool is_to_host, cuda_stream stream) {
     begin_work(stream);
-    if (host < pinned || host + bytes > pinned + pinned_bytes || copy_count == MOST_COPIES) {
+    bool is_registered = registered && host >= registered && host + bytes <= registered + registered_bytes;
+    if ((!is_registered && (host < pinned || host + bytes > pinned + pinned_bytes)) || copy_count == MOST_COPIES) {
         fault("a copy is not of pinned memory, so it would wait");
     }
     char *device = status() ? NULL : reach(address, (int64_t)bytes, !is_to_host);

@@ -4,6 +4,7 @@
  * have ordered is a fault. A fault is printed, and fails that call and all later ones. Settings are variables:
  *
  *   STANDIN_CARD      generations of the cards, such as "61" or "52 86"; by default 86
+ *   STANDIN_NAME      what they are called
  *   STANDIN_DRIVER    its CUDA version, such as 12040; by default 13000
  *   STANDIN_FREE      MiB of the card's 4096 that other programs have left
  *   STANDIN_NO_ROOM   the number of an allocation that fails, from 1

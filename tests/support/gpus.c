@@ -1,9 +1,12 @@
 #include "support/gpus.h"
 
+#include "backend/devices.h"
 #include "base/format.h"
+#include "support/plans.h"
 
 #define TINY "--layers 1 --width 32 --context 24 --vocab-size 300 "
-#define UPDATES "--dropout 0.1 --batch-examples 3 --learning-rate 0.003 --schedule constant --warmup 2 "
+#define UPDATES                                                                                                        \
+    "--precision fp32 --dropout 0.1 --batch-examples 3 --learning-rate 0.003 --schedule constant --warmup 2 "
 
 static const double TOLERANCE = 1e-4;
 
@@ -85,4 +88,25 @@ void check_checkpoints_move(const char *device) {
     snug_ok(RUN "--steps 1 --device %s --out halves", device);
     snug_ok(RUN "--steps 3 --device %s --out halves", device);
     assert_true(same_files("whole/model/model.safetensors", "halves/model/model.safetensors"));
+}
+
+void check_offload_changes_no_bit(const char *device) {
+    struct device found;
+    assert_ok(device_find(&found, device, &failure));
+    check_strategies_change_no_bit(found, gpu_reach() == REACH_ALL ? 12 : 3, gpu_reach() < REACH_ALL);
+}
+
+void check_training_in_fp16(const char *device) {
+#define GATED "train --arch flan-t5-small --heads 2 --beam 1 " TINY PAIRS VALID_PAIRS UPDATES "--steps 20 "
+    write_pairs("a", 1, 80, 2, 5);
+    write_pairs("b", 2, 3, 2, 4);
+    snug_ok(GATED "--device cpu --out wide");
+    assert_snug_says(0, "saves memory but no time", GATED "--precision fp16 --device %s --out narrow", device);
+    json_t *wide = metrics_of("wide", "step");
+    json_t *narrow = metrics_of("narrow", "step");
+    for (size_t i = 0; i < 20; i++) {
+        assert_near(number_at(json_array_get(narrow, i), "loss") / number_at(json_array_get(wide, i), "loss"), 1,
+                    0.002);
+    }
+    assert_true(number_at(json_array_get(narrow, 19), "loss") < number_at(json_array_get(narrow, 0), "loss") - 1);
 }

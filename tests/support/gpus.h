@@ -20,3 +20,7 @@ double standin_count(const char *name);
 void check_families_follow_the_cpu(const char *device);
 /* A run that moves from the CPU to the device and back follows one that stays. */
 void check_checkpoints_move(const char *device);
+/* Random strategies, through the host and the disk, give the bits of the plain one. It runs in this process. */
+void check_offload_changes_no_bit(const char *device);
+/* A gated T5 learns in fp16, close to the CPU in fp32. */
+void check_training_in_fp16(const char *device);

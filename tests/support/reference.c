@@ -249,21 +249,63 @@ static void total(struct step step) {
         dot(x, step.op->squares ? x : &one, step.op->squares, rows(step, SUM_X) * columns(step, SUM_X));
 }
 
-/* Algorithm 2 of Loshchilov and Hutter (2019), after clipping. */
+/* Algorithm 2 of Loshchilov and Hutter (2019). Moments in 8 bits are held as roots, and are not rounded here. */
 static void adamw(struct step step) {
-    const struct adamw_settings *s = &step.reference->state.adamw;
-    double clipping =
-        s->gradient_scale * fmin(1, s->clip / (s->gradient_scale * sqrt(*at(step, ADAMW_SQUARED_NORM, 0, 0)) + 1e-6));
-    for (int64_t i = 0; i < rows(step, ADAMW_WEIGHT) * columns(step, ADAMW_WEIGHT); i++) {
-        double g = *at(step, ADAMW_GRADIENT, 0, i) * clipping;
-        double *w = at(step, ADAMW_WEIGHT, 0, i);
-        double *m = at(step, ADAMW_MEAN, 0, i);
-        double *v = at(step, ADAMW_VARIANCE, 0, i);
-        *m = s->beta1 * *m + (1 - s->beta1) * g;
-        *v = s->beta2 * *v + (1 - s->beta2) * g * g;
-        double m_hat = *m / (1 - pow(s->beta1, (double)s->step));
-        double v_hat = *v / (1 - pow(s->beta2, (double)s->step));
-        *w -= s->learning_rate * (m_hat / (sqrt(v_hat) + s->epsilon) + (step.op->decays ? s->weight_decay * *w : 0));
+    const struct update_settings *s = &step.reference->state.update;
+    bool has_roots = value_of(step, UPDATE_FIRST)->type == TYPE_INT8;
+    for (int64_t i = 0; i < rows(step, UPDATE_WEIGHT) * columns(step, UPDATE_WEIGHT); i++) {
+        double g = *at(step, UPDATE_GRADIENT, 0, i) * s->gradient_scale;
+        double *w = at(step, UPDATE_WEIGHT, 0, i);
+        double *first = at(step, UPDATE_FIRST, 0, i);
+        double *second = at(step, UPDATE_SECOND, 0, i);
+        double m = s->beta1 * (has_roots ? *first * fabs(*first) : *first) + (1 - s->beta1) * g;
+        double v = s->beta2 * pow(*second, has_roots ? 4 : 1) + (1 - s->beta2) * g * g;
+        double m_hat = m / (1 - pow(s->beta1, (double)s->step));
+        double v_hat = v / (1 - pow(s->beta2, (double)s->step));
+        *w -= s->learning_rate * (m_hat / (sqrt(v_hat) + 1e-8) + (step.op->decays ? s->weight_decay * *w : 0));
+        *first = has_roots ? copysign(sqrt(fabs(m)), m) : m;
+        *second = pow(v, has_roots ? 0.25 : 1);
+    }
+}
+
+static void sgd(struct step step) {
+    const struct update_settings *s = &step.reference->state.update;
+    for (int64_t i = 0; i < rows(step, UPDATE_WEIGHT) * columns(step, UPDATE_WEIGHT); i++) {
+        double direction =
+            s->beta1 * at_or(step, UPDATE_FIRST, 0, i, 0) + *at(step, UPDATE_GRADIENT, 0, i) * s->gradient_scale;
+        double *w = at(step, UPDATE_WEIGHT, 0, i);
+        *w -= s->learning_rate * (direction + (step.op->decays ? s->weight_decay * *w : 0));
+        if (step.op->operands[UPDATE_FIRST].value) {
+            *at(step, UPDATE_FIRST, 0, i) = direction;
+        }
+    }
+}
+
+/* Algorithm 4 of Shazeer and Stern (2018), with means for its sums and a given learning rate. */
+static void adafactor(struct step step) {
+    const struct update_settings *s = &step.reference->state.update;
+    const int64_t n = rows(step, UPDATE_WEIGHT);
+    const int64_t m = columns(step, UPDATE_WEIGHT);
+    const double beta = 1 - pow((double)s->step, -0.8);
+    double *r = at(step, UPDATE_FIRST, 0, 0);
+    double *c = at(step, UPDATE_SECOND, 0, 0);
+    double *u = scratch_memory(n * m, sizeof(double));
+    double mean = 0;
+    for (int64_t i = 0; i < n * m; i++) {
+        u[i] = *at(step, UPDATE_GRADIENT, 0, i) * s->gradient_scale;
+        r[i / m] = (i % m == 0 ? beta : 1) * r[i / m] + (1 - beta) * (u[i] * u[i] + 1e-30) / (double)m;
+        c[i % m] = (i / m == 0 ? beta : 1) * c[i % m] + (1 - beta) * (u[i] * u[i] + 1e-30) / (double)n;
+    }
+    for (int64_t i = 0; i < n; i++) {
+        mean += r[i] / (double)n;
+    }
+    for (int64_t i = 0; i < n * m; i++) {
+        u[i] /= sqrt(r[i / m] * c[i % m] / mean);
+    }
+    double divisor = fmax(1, sqrt(dot(u, u, 1, n * m) / (double)(n * m)));
+    for (int64_t i = 0; i < n * m; i++) {
+        double *w = at(step, UPDATE_WEIGHT, 0, i);
+        *w -= s->learning_rate * (u[i] / divisor + (step.op->decays ? s->weight_decay * *w : 0));
     }
 }
 
@@ -280,6 +322,8 @@ void reference_run(const struct reference *reference, const struct op *op) {
         [OP_BEST_TOKENS] = best_tokens,
         [OP_TOTAL] = total,
         [OP_ADAMW] = adamw,
+        [OP_ADAFACTOR] = adafactor,
+        [OP_SGD] = sgd,
     };
     check(formulas[op->kind], "%s has no reference", op_describe(op->kind)->name);
     formulas[op->kind]((struct step){reference, op});

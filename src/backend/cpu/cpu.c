@@ -13,6 +13,7 @@ static const struct cpu_op *const ops[OP_KIND_COUNT] = {
     [OP_NORM_BACKWARD] = &cpu_norm_backward,
     [OP_MATMUL] = &cpu_matmul,
     [OP_POINTWISE] = &cpu_pointwise,
+    [OP_CAST] = &cpu_cast,
     [OP_SUM_ROWS] = &cpu_sum_rows,
     [OP_ROTATE] = &cpu_rotate,
     [OP_ATTENTION] = &cpu_attention,
@@ -22,6 +23,8 @@ static const struct cpu_op *const ops[OP_KIND_COUNT] = {
     [OP_BEST_TOKENS] = &cpu_best_tokens,
     [OP_TOTAL] = &cpu_total,
     [OP_ADAMW] = &cpu_adamw,
+    [OP_ADAFACTOR] = &cpu_adafactor,
+    [OP_SGD] = &cpu_sgd,
 };
 
 const struct cpu_op *cpu_find_op(enum op_kind kind) {
@@ -102,7 +105,7 @@ static void run(struct backend *backend, const struct op *op, const struct tenso
         direct[i].data = tensors[i].data ? (char *)tensors[i].data + tensors[i].offset : NULL;
         direct[i].offset = 0;
     }
-    ops[op->kind]->run(&(struct call){cpu, cpu->kernels, op, direct, state});
+    run_widened(ops[op->kind], &(struct call){cpu, cpu->kernels, op, direct, state});
 }
 
 static void close_cpu(struct backend *backend) {

@@ -35,19 +35,25 @@ struct sizing {
 struct cpu_op {
     void (*run)(const struct call *call);
     int64_t (*scratch_bytes)(const struct sizing *sizing); /* NULL for none */
+    int unpacked; /* a bit for each operand that it takes in any type. Others in 16 bits are widened for it */
 };
 
-extern const struct cpu_op cpu_embed, cpu_embed_backward, cpu_cache_append, cpu_pointwise, cpu_sum_rows, cpu_rotate;
+extern const struct cpu_op cpu_embed, cpu_embed_backward, cpu_cache_append, cpu_pointwise, cpu_cast, cpu_sum_rows,
+    cpu_rotate;
 extern const struct cpu_op cpu_norm, cpu_norm_backward;
 extern const struct cpu_op cpu_matmul, cpu_head_loss, cpu_best_tokens;
 extern const struct cpu_op cpu_attention, cpu_attention_backward;
-extern const struct cpu_op cpu_total, cpu_adamw;
+extern const struct cpu_op cpu_total, cpu_adamw, cpu_adafactor, cpu_sgd;
 
 /* The widest that the processor has, or the one that SNUG_CPU_ISA names. */
 MUST_CHECK const struct kernels *cpu_choose_kernels(snug_error *error);
 MUST_CHECK struct backend *cpu_open(const struct device *device, snug_error *error);
 /* NULL for an op that is not implemented. */
 const struct cpu_op *cpu_find_op(enum op_kind kind);
+
+/* Runs an op on fp32 copies of its 16-bit operands, which come first in its scratch. */
+void run_widened(const struct cpu_op *implementation, const struct call *call);
+int64_t widening_bytes(const struct cpu_op *implementation, const struct sizing *sizing);
 
 /* The stages of OP_POINTWISE or of OP_MATMUL's epilogue. */
 struct line line_of(const struct call *call);
@@ -62,6 +68,10 @@ static inline int64_t planned_columns(const struct sizing *sizing, int operand) 
 
 static inline float *float_row(const struct tensor *tensor, int64_t row) {
     return (float *)tensor->data + row * tensor->stride;
+}
+
+static inline void *stored_row(const struct tensor *tensor, int64_t row) {
+    return (char *)tensor->data + row * row_bytes(tensor->type, tensor->stride);
 }
 
 static inline const int32_t *integer_row(const struct tensor *tensor, int64_t row) {

@@ -24,7 +24,8 @@ static int64_t scratch_bytes(const struct device *device, const struct program *
         return -1;
     }
     const struct sizing sizing = {program, op, device->threads};
-    return implementation->scratch_bytes ? implementation->scratch_bytes(&sizing) : 0;
+    return widening_bytes(implementation, &sizing) +
+           (implementation->scratch_bytes ? implementation->scratch_bytes(&sizing) : 0);
 }
 
 /* One core's rate on a tile in the first-level cache. The best of many short trials ignores other processes. */
@@ -61,13 +62,15 @@ bool cpu_describe(struct device *device, int threads, int64_t budget_bytes, snug
     *device = (struct device){
         .name = "cpu",
         .threads = threads,
+        .has_bf16 = true,
         .budget_bytes = budget_bytes > 0 ? budget_bytes : system_free_memory(""),
         .reserve_bytes = PROCESS_RESERVE_BYTES + threads * RESERVE_BYTES_PER_THREAD,
         .best_micro_batch_tokens = 2048,
         .best_loss_chunk_rows = 512,
         .rates = {PRODUCT_EFFICIENCY * measure_tile_flops(kernels) * busy_cores,
-                  fmin(BYTES_PER_SECOND_PER_CORE * busy_cores, BYTES_PER_SECOND_AT_MOST), SECONDS_PER_OP},
-        .typical_rates = {400e9, BYTES_PER_SECOND_AT_MOST, SECONDS_PER_OP},
+                  fmin(BYTES_PER_SECOND_PER_CORE * busy_cores, BYTES_PER_SECOND_AT_MOST), SECONDS_PER_OP,
+                  .disk_bytes = TYPICAL_DISK_BYTES_PER_SECOND},
+        .typical_rates = {400e9, BYTES_PER_SECOND_AT_MOST, SECONDS_PER_OP, .disk_bytes = TYPICAL_DISK_BYTES_PER_SECOND},
         .scratch_bytes = scratch_bytes,
         .open = cpu_open,
     };

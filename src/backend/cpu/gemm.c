@@ -32,12 +32,31 @@ static int64_t packed_b_floats(int64_t n, int64_t k) {
     return min64(MOST_BLOCK_FLOATS, round_up(n, PANEL_MULTIPLE) * min64(k, MOST_DEPTH));
 }
 
+/* Before a is packed, its room holds a panel of b on its way from another type. */
 static int64_t thread_floats(int64_t n, int64_t k) {
-    return packed_b_floats(n, k) + PACKED_A_ROWS * (min64(k, MOST_DEPTH) + 1);
+    _Static_assert((int)PACKED_A_ROWS <= PANEL_MULTIPLE, "they share their room");
+    return packed_b_floats(n, k) + PANEL_MULTIPLE * (min64(k, MOST_DEPTH) + 1);
 }
 
 int64_t gemm_scratch_bytes(int64_t n, int64_t k, int threads) {
     return threads * thread_floats(n, k) * FLOAT_BYTES;
+}
+
+/* A weight in 16 bits or fewer becomes floats only here, a panel at a time, in the cache. */
+static void unpack_b(const struct job *job, struct range columns, struct range slice, float *packed) {
+    const struct kernels *kernels = job->kernels;
+    const struct tensor *b = job->b;
+    float *panel = packed + packed_b_floats(job->c->columns, job->k);
+    for (int64_t done = 0; done < columns.count; done += PANEL_MULTIPLE) {
+        struct range part = {columns.first + done, min64(PANEL_MULTIPLE, columns.count - done)};
+        struct range rows = b->transposed ? part : slice;
+        struct range along = b->transposed ? slice : part;
+        for (int64_t i = 0; i < rows.count; i++) {
+            kernels->widen(panel + i * along.count, stored_row(b, rows.first + i), b->type, along.first, along.count);
+        }
+        (b->transposed ? kernels->pack_b_transposed : kernels->pack_b)(packed + done * slice.count, panel, along.count,
+                                                                       slice.count, part.count);
+    }
 }
 
 /* Points the product at a block of b, which is packed unless a single strip will read it. */
@@ -45,13 +64,16 @@ static void prepare_b(const struct job *job, struct product *product, struct ran
                       float *packed) {
     const struct kernels *kernels = job->kernels;
     const struct tensor *b = job->b;
-    if (!b->transposed && job->c->rows <= kernels->tile_rows && columns.count % kernels->lanes == 0) {
+    if (b->type == TYPE_F32 && !b->transposed && job->c->rows <= kernels->tile_rows &&
+        columns.count % kernels->lanes == 0) {
         product->b = float_row(b, first_k) + columns.first;
         product->b_panel = kernels->tile_columns;
         product->b_step = b->stride;
         return;
     }
-    if (b->transposed) {
+    if (b->type != TYPE_F32) {
+        unpack_b(job, columns, (struct range){first_k, product->k}, packed);
+    } else if (b->transposed) {
         kernels->pack_b_transposed(packed, float_row(b, columns.first) + first_k, b->stride, product->k, columns.count);
     } else {
         kernels->pack_b(packed, float_row(b, first_k) + columns.first, b->stride, product->k, columns.count);

@@ -3,8 +3,8 @@
 
 #include "backend/cpu/cpu.h"
 
-/* c (+)= a b, where `transposed` and `accumulate` are the tensors' own. `epilogue` may be NULL; if not, it is applied
- * to each strip of c while that is still in the first-level cache. */
+/* c (+)= a b, where `transposed` and `accumulate` are the tensors' own, and b is of any type. `epilogue` may be NULL;
+ * if not, it is applied to each strip of c while that is still in the first-level cache. */
 void gemm(const struct cpu *cpu, const struct tensor *a, const struct tensor *b, const struct tensor *c,
           const struct line *epilogue, float *scratch);
 

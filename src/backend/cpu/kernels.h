@@ -5,6 +5,7 @@
 #pragma once
 
 #include "backend/dropout.h"
+#include "graph/program.h"
 
 enum {
     MOST_TILE_ROWS = 6,
@@ -122,8 +123,20 @@ struct kernels {
     /* Returns one row's loss. With a non-zero scale, replaces the logits by the gradient of scale * loss. */
     float (*cross_entropy)(float *logits, int64_t count, int64_t target, float smoothing, float scale);
 
+    /* Part of a row of a 16-bit or a quantised type. */
+    void (*widen)(float *to, const void *row, enum value_type type, int64_t first, int64_t count);
+    void (*narrow)(uint16_t *to, enum value_type type, const float *from, int64_t count);
+
     void (*adamw)(float *weight, float *mean, float *variance, const float *gradient, int64_t count,
-                  const struct adamw_factors *factors);
+                  const struct update_factors *factors);
+    /* On one row, whose moments are in 8 bits and whose first element has the number `index`. */
+    void (*adamw8)(float *weight, uint8_t *mean, uint8_t *variance, const float *gradient, int64_t count,
+                   uint32_t index, const struct update_factors *factors);
+    /* x = decay x + step gradient factors, where `factors` may be NULL. */
+    void (*descend)(float *x, float decay, float step, const float *gradient, const float *factors, int64_t count);
+    /* sums += x x, and the sum of (x factors)^2. */
+    void (*add_squares)(float *sums, const float *x, int64_t count);
+    float (*weighted_squares)(const float *x, const float *factors, int64_t count);
 };
 
 extern const struct kernels plain_kernels;

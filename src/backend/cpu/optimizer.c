@@ -1,7 +1,5 @@
-/* Totals and AdamW. Their operands are whole values, so each is one run of floats. */
+/* Totals, AdamW and SGD. Their operands are whole values, so each is one run of floats. */
 #include "backend/cpu/cpu.h"
-
-#include <math.h>
 
 enum {
     TASK_FLOATS = 32 * 1024,
@@ -29,10 +27,15 @@ static void run_total(const struct call *call) {
     int64_t tasks = divide_up(floats_of(&call->tensors[SUM_X]), TASK_FLOATS);
     pool_run(call->cpu->pool, tasks, add_piece, call);
     const double *partials = call->tensors[OPERAND_SCRATCH].data;
-    double *total = call->tensors[SUM_OUT].data;
-    *total = call->tensors[SUM_OUT].accumulate ? *total : 0;
+    const struct tensor *out = &call->tensors[SUM_OUT];
+    double total = !out->accumulate ? 0 : out->type == TYPE_F64 ? *(double *)out->data : *(float *)out->data;
     for (int64_t task = 0; task < tasks; task++) {
-        *total += partials[task];
+        total += partials[task];
+    }
+    if (out->type == TYPE_F64) {
+        *(double *)out->data = total;
+    } else {
+        *(float *)out->data = (float)total;
     }
 }
 
@@ -42,33 +45,66 @@ static int64_t total_scratch_bytes(const struct sizing *sizing) {
 
 const struct cpu_op cpu_total = {run_total, total_scratch_bytes};
 
-struct adamw_job {
+struct update_job {
     const struct call *call;
-    struct adamw_factors factors;
+    struct update_factors factors;
 };
 
-static void update_piece(const void *argument, int64_t task, int thread) {
+static float *floats_from(const struct call *call, int operand, int64_t first) {
+    return (float *)call->tensors[operand].data + first;
+}
+
+static void adamw_piece(const void *argument, int64_t task, int thread) {
     (void)thread;
-    const struct adamw_job *job = argument;
-    const struct tensor *tensors = job->call->tensors;
-    struct range part = piece(task, TASK_FLOATS, floats_of(&tensors[ADAMW_WEIGHT]));
-    job->call->kernels->adamw(float_row(&tensors[ADAMW_WEIGHT], 0) + part.first,
-                              float_row(&tensors[ADAMW_MEAN], 0) + part.first,
-                              float_row(&tensors[ADAMW_VARIANCE], 0) + part.first,
-                              float_row(&tensors[ADAMW_GRADIENT], 0) + part.first, part.count, &job->factors);
+    const struct update_job *job = argument;
+    const struct call *call = job->call;
+    struct range part = piece(task, TASK_FLOATS, floats_of(&call->tensors[UPDATE_WEIGHT]));
+    call->kernels->adamw(floats_from(call, UPDATE_WEIGHT, part.first), floats_from(call, UPDATE_FIRST, part.first),
+                         floats_from(call, UPDATE_SECOND, part.first), floats_from(call, UPDATE_GRADIENT, part.first),
+                         part.count, &job->factors);
 }
 
-static void run_adamw(const struct call *call) {
-    const struct adamw_settings *settings = &call->state->adamw;
-    double norm = settings->gradient_scale * sqrt(*(const double *)call->tensors[ADAMW_SQUARED_NORM].data);
-    if (!isfinite(norm)) {
-        return;
+static void adamw8_rows(const void *argument, int64_t task, int thread) {
+    (void)thread;
+    const struct update_job *job = argument;
+    const struct tensor *t = job->call->tensors;
+    int64_t columns = t[UPDATE_WEIGHT].columns;
+    struct range rows = piece(task, rows_per_task(columns), t[UPDATE_WEIGHT].rows);
+    for (int64_t row = rows.first; row < rows.first + rows.count; row++) {
+        job->call->kernels->adamw8(float_row(&t[UPDATE_WEIGHT], row), stored_row(&t[UPDATE_FIRST], row),
+                                   stored_row(&t[UPDATE_SECOND], row), float_row(&t[UPDATE_GRADIENT], row), columns,
+                                   (uint32_t)(row * columns), &job->factors);
     }
-    struct adamw_factors factors = adamw_factors(settings, call->op->decays);
-    factors.gradient_scale =
-        (float)(settings->gradient_scale * (settings->clip > 0 ? fmin(1, settings->clip / (norm + CLIP_EPSILON)) : 1));
-    pool_run(call->cpu->pool, divide_up(floats_of(&call->tensors[ADAMW_WEIGHT]), TASK_FLOATS), update_piece,
-             &(struct adamw_job){call, factors});
 }
 
-const struct cpu_op cpu_adamw = {.run = run_adamw};
+static void sgd_piece(const void *argument, int64_t task, int thread) {
+    (void)thread;
+    const struct update_job *job = argument;
+    const struct call *call = job->call;
+    const struct update_factors *f = &job->factors;
+    struct range part = piece(task, TASK_FLOATS, floats_of(&call->tensors[UPDATE_WEIGHT]));
+    float *direction = floats_from(call, UPDATE_GRADIENT, part.first);
+    float scale = f->gradient_scale;
+    if (call->tensors[UPDATE_FIRST].data) {
+        float *momentum = floats_from(call, UPDATE_FIRST, part.first);
+        call->kernels->descend(momentum, f->beta1, scale, direction, NULL, part.count);
+        direction = momentum;
+        scale = 1;
+    }
+    call->kernels->descend(floats_from(call, UPDATE_WEIGHT, part.first), f->decay, -f->step_size * scale, direction,
+                           NULL, part.count);
+}
+
+static void run_update(const struct call *call) {
+    const struct tensor *weight = &call->tensors[UPDATE_WEIGHT];
+    const struct update_job job = {call, update_factors(call->op, &call->state->update)};
+    if (call->tensors[UPDATE_FIRST].type == TYPE_INT8) {
+        pool_run(call->cpu->pool, divide_up(weight->rows, rows_per_task(weight->columns)), adamw8_rows, &job);
+    } else {
+        pool_run(call->cpu->pool, divide_up(floats_of(weight), TASK_FLOATS),
+                 call->op->kind == OP_SGD ? sgd_piece : adamw_piece, &job);
+    }
+}
+
+const struct cpu_op cpu_adamw = {.run = run_update};
+const struct cpu_op cpu_sgd = {.run = run_update};

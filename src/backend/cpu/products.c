@@ -4,20 +4,18 @@
 static void run_matmul(const struct call *call) {
     struct line line = line_of(call);
     line.x = line.out;
-    bool has_stages = line.bias || line.activation != ACTIVATION_NONE || line.factor.data || line.scale != 0 ||
-                      line.mask.threshold || line.addend.data;
     const struct tensor *tensors = call->tensors;
-    gemm(call->cpu, &tensors[LINE_X], &tensors[MATMUL_B], &tensors[LINE_OUT], has_stages ? &line : NULL,
-         scratch_of(call));
+    gemm(call->cpu, &tensors[LINE_X], &tensors[MATMUL_B], &tensors[LINE_OUT],
+         has_stages(call->op, tensors) ? &line : NULL, scratch_of(call));
 }
 
 static int64_t matmul_scratch_bytes(const struct sizing *sizing) {
-    bool transposed = sizing->op->operands[LINE_X].transposed;
-    int64_t depth = transposed ? planned_rows(sizing, LINE_X) : planned_columns(sizing, LINE_X);
+    int64_t depth =
+        sizing->op->operands[LINE_X].transposed ? planned_rows(sizing, LINE_X) : planned_columns(sizing, LINE_X);
     return gemm_scratch_bytes(planned_columns(sizing, LINE_OUT), depth, sizing->threads);
 }
 
-const struct cpu_op cpu_matmul = {run_matmul, matmul_scratch_bytes};
+const struct cpu_op cpu_matmul = {run_matmul, matmul_scratch_bytes, 1 << MATMUL_B};
 
 /* An odd number of cache lines, so that a column does not fall into one set of the cache. */
 static int64_t logits_stride(int64_t vocabulary) {
@@ -30,6 +28,16 @@ struct chunk {
     int64_t first_row;
 };
 
+/* In mixed precision the logits' gradient is a factor of 16 bits, like any other. */
+static void round_through(const struct kernels *kernels, enum value_type type, float *numbers, int64_t count) {
+    enum { PIECE = 512 };
+    uint16_t halves[PIECE];
+    for (int64_t first = 0; first < count; first += PIECE) {
+        kernels->narrow(halves, type, numbers + first, min64(PIECE, count - first));
+        kernels->widen(numbers + first, halves, type, 0, min64(PIECE, count - first));
+    }
+}
+
 static void score_rows(const void *job, int64_t task, int thread) {
     (void)thread;
     const struct chunk *chunk = job;
@@ -40,17 +48,16 @@ static void score_rows(const void *job, int64_t task, int thread) {
         int32_t target = *integer_row(&call->tensors[HEAD_TARGETS], chunk->first_row + i);
         *float_row(&call->tensors[HEAD_LOSSES], chunk->first_row + i) = call->kernels->cross_entropy(
             float_row(&chunk->logits, i), chunk->logits.columns, target, call->op->smoothing, scale);
+        if (scale != 0 && type_is_half(call->tensors[HEAD_WEIGHT].type)) {
+            round_through(call->kernels, call->tensors[HEAD_WEIGHT].type, float_row(&chunk->logits, i),
+                          chunk->logits.columns);
+        }
     }
 }
 
 static struct tensor some_rows(struct tensor tensor, struct range rows) {
     tensor.data = float_row(&tensor, rows.first);
     tensor.rows = rows.count;
-    return tensor;
-}
-
-static struct tensor transposed(struct tensor tensor) {
-    tensor.transposed = true;
     return tensor;
 }
 
@@ -97,4 +104,4 @@ static int64_t head_scratch_bytes(const struct sizing *sizing) {
            gemm_scratch_bytes(longest_side, longest_side, sizing->threads);
 }
 
-const struct cpu_op cpu_head_loss = {run_head_loss, head_scratch_bytes};
+const struct cpu_op cpu_head_loss = {run_head_loss, head_scratch_bytes, 1 << HEAD_WEIGHT};

@@ -35,6 +35,7 @@ typedef unsigned long long cuda_address;
     X(cuCtxSetCurrent, cuda_context) X(cuCtxSynchronize, void) X(cuMemGetInfo_v2, size_t *, size_t *)                  \
     X(cuMemAlloc_v2, cuda_address *, size_t) X(cuMemFree_v2, cuda_address)                                             \
     X(cuMemAllocHost_v2, void **, size_t) X(cuMemFreeHost, void *)                                                     \
+    X(cuMemHostRegister_v2, void *, size_t, unsigned) X(cuMemHostUnregister, void *)                                   \
     X(cuMemsetD8Async, cuda_address, unsigned char, size_t, cuda_stream)                                               \
     X(cuMemcpyHtoDAsync_v2, cuda_address, const void *, size_t, cuda_stream)                                           \
     X(cuMemcpyDtoHAsync_v2, void *, cuda_address, size_t, cuda_stream)                                                 \

@@ -1,19 +1,19 @@
-/* The CUDA driver: a stream for kernels and one for copies. Work on either waits for all that was asked of the other.
- */
+/* The CUDA driver: a stream for kernels and one for copies, of which either waits for all that was asked of the other.
+ * Offloaded values move on a third, which waits for those two, and which only the host waits for. */
 #include "backend/cuda/devices.h"
 
 #include "base/memory.h"
 
-enum lane { COMPUTING, COPYING, LANE_COUNT };
-enum { HANDOVER = STAGING_PARTS, EVENT_COUNT };
+enum lane { COMPUTING, COPYING, ASIDE, LANE_COUNT };
+enum { HANDOVER = MARK_COUNT, EVENT_COUNT };
 
 struct cuda_session {
     struct session session;
     struct cuda_card card;
     cublas_handle cublas;
     cuda_stream streams[LANE_COUNT];
-    cuda_event events[EVENT_COUNT]; /* a mark for each part of the staging, and one between the streams */
-    enum lane lane;                 /* that was last used */
+    cuda_event events[EVENT_COUNT]; /* the marks, and one between the streams */
+    enum lane lane;                 /* of the first two, the last that was used */
 };
 
 static struct cuda_session *own(struct session *session) {
@@ -29,7 +29,7 @@ static cuda_address address_of(void *slab, int64_t offset) {
 
 static bool turn_to(struct cuda_session *s, enum lane lane, snug_error *error) {
     enum lane last = s->lane;
-    s->lane = lane;
+    s->lane = lane == ASIDE ? last : lane;
     return lane == last || (TRY(s, cuEventRecord(s->events[HANDOVER], s->streams[last]), "while it ran", error) &&
                             TRY(s, cuStreamWaitEvent(s->streams[lane], s->events[HANDOVER], 0), "while it ran", error));
 }
@@ -128,23 +128,34 @@ static void *allocate(struct session *session, int64_t bytes, snug_error *error)
     return slab;
 }
 
-static bool copy(struct session *session, const struct copy *copy, snug_error *error) {
+static bool copy(struct session *session, const struct copy *copy, bool aside, snug_error *error) {
     struct cuda_session *s = own(session);
     cuda_address address = address_of(copy->slab, copy->offset);
     size_t bytes = (size_t)copy->bytes;
-    cuda_stream stream = s->streams[COPYING];
-    return turn_to(s, COPYING, error) &&
-           (copy->is_to_host ? TRY(s, cuMemcpyDtoHAsync_v2(copy->staged, address, bytes, stream), "to copy", error)
-                             : TRY(s, cuMemcpyHtoDAsync_v2(address, copy->staged, bytes, stream), "to copy", error));
+    cuda_stream stream = s->streams[aside ? ASIDE : COPYING];
+    return turn_to(s, aside ? ASIDE : COPYING, error) &&
+           (copy->is_to_host ? TRY(s, cuMemcpyDtoHAsync_v2(copy->host, address, bytes, stream), "to copy", error)
+                             : TRY(s, cuMemcpyHtoDAsync_v2(address, copy->host, bytes, stream), "to copy", error));
 }
 
-static bool mark(struct session *session, int part, snug_error *error) {
+static bool mark(struct session *session, int number, snug_error *error) {
     struct cuda_session *s = own(session);
-    return TRY(s, cuEventRecord(s->events[part], s->streams[COPYING]), "while it ran", error);
+    return TRY(s, cuEventRecord(s->events[number], s->streams[number < STAGING_PARTS ? COPYING : ASIDE]),
+               "while it ran", error);
 }
 
-static bool await(struct session *session, int part, snug_error *error) {
-    return TRY(own(session), cuEventSynchronize(own(session)->events[part]), "while it ran", error);
+static bool await(struct session *session, int number, snug_error *error) {
+    return TRY(own(session), cuEventSynchronize(own(session)->events[number]), "while it ran", error);
+}
+
+/* If the system refuses, the driver still copies the memory, through buffers of its own. */
+static void pin(struct session *session, void *memory, int64_t bytes) {
+    const struct cuda *api = &own(session)->card.api;
+    if (bytes > 0) {
+        api->cuMemHostRegister_v2(memory, (size_t)bytes, 0);
+    } else {
+        api->cuMemHostUnregister(memory);
+    }
 }
 
 /* Machine code loads under any driver of the same major version. A card newer than the compiler takes only PTX. */
@@ -222,6 +233,6 @@ static bool multiply(struct session *session, const struct tensor *a, const stru
                             error);
 }
 
-const struct gpu_driver cuda_driver = {"cuda",  cuda_count, cuda_describe, open_session, close_session, allocate,
-                                       release, fill,       copy,          mark,         await,         build,
-                                       find,    forget,     launch,        multiply};
+const struct gpu_driver cuda_driver = {
+    "cuda", cuda_count, cuda_describe, open_session, close_session, allocate, release,  fill, copy,
+    mark,   await,      build,         find,         forget,        launch,   multiply, pin};

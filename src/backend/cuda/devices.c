@@ -3,6 +3,7 @@
 #include "base/library.h"
 
 #include <stdio.h>
+#include <string.h>
 
 enum { OLDEST_DRIVER = 12000, FIRST_BF16_GENERATION = 80, FIRST_HOPPER_GENERATION = 90 };
 
@@ -76,6 +77,17 @@ static int attribute(const struct cuda_card *card, unsigned what) {
     return value;
 }
 
+/* These have Turing's instructions, but run them on no tensor cores. */
+static bool lacks_tensor_cores(const char *name) {
+    static const char *const parts[] = {"GTX 16", " MX",    " T400",  " T500", " T550",
+                                        " T600",  " T1000", " T1200", " T2000"};
+    bool found = false;
+    for (int i = 0; i < COUNT_OF(parts); i++) {
+        found |= strstr(name, parts[i]) != NULL;
+    }
+    return found;
+}
+
 static struct device_rates guess_rates(const struct cuda_card *card) {
     /* For each unit and clock: fp32 multiply-adds, and FLOPs of tensor cores that add in fp32. From a generation on. */
     static const struct {
@@ -92,8 +104,9 @@ static struct device_rates guess_rates(const struct cuda_card *card) {
     double clocks = card->device.units * 1e3 * fmax(attribute(card, NV_CU_DEVICE_ATTRIBUTE_CLOCK_RATE), 1e5);
     double transfers = 2e3 * attribute(card, NV_CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE);
     double bytes = fmax(transfers * attribute(card, NV_CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH) / 8, 50e9);
-    return (struct device_rates){efficiency * 2 * units[row].lanes * clocks, efficiency * bytes,
-                                 .half_flops = efficiency * units[row].tensor_flops * clocks};
+    return (struct device_rates){
+        efficiency * 2 * units[row].lanes * clocks, efficiency * bytes,
+        .half_flops = lacks_tensor_cores(card->device.detail) ? 0 : efficiency * units[row].tensor_flops * clocks};
 }
 
 static struct backend *open_device(const struct device *device, snug_error *error) {
@@ -110,7 +123,7 @@ static void read_facts(struct cuda_card *card) {
                          attribute(card, NV_CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
     snprintf(device->detail, sizeof device->detail, "%s, sm_%d", name, device->generation);
     device->units = (int)max64(attribute(card, NV_CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT), 1);
-    device->has_fp16 = true;
+    device->copies_beside_work = true;
     device->has_bf16 = device->generation >= FIRST_BF16_GENERATION;
     device->own.total_bytes = max64((int64_t)total_bytes, 1);
     device->own.workspace_bytes = (device->generation >= FIRST_HOPPER_GENERATION ? 32 : 4) * MIB;

@@ -15,7 +15,9 @@ enum {
     IS_HALF = 2,
     IS_ALIGNED = 4, /* each row starts at a multiple of 16 bytes */
     IS_TRANSPOSED = 8,
-    ACCUMULATES = 16
+    ACCUMULATES = 16,
+    IS_INT8 = 32,
+    IS_NF4 = 64
 };
 
 struct layout {
@@ -49,11 +51,6 @@ struct loss_settings {
 struct total_settings {
     int squares;
     int is_last; /* the result is a double, and not a float for each group */
-};
-
-struct update_settings {
-    struct adamw_factors factors; /* before clipping */
-    float clip;
 };
 
 struct attention_settings {

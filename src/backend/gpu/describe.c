@@ -9,6 +9,7 @@
  * On the host: the driver, its compiler and its libraries. */
 #define CARD_RESERVE_BYTES (256 * MIB)
 #define HOST_RESERVE_BYTES (1536 * MIB)
+#define PCIE_3_BYTES_PER_SECOND 12e9
 
 static gpu_op *const ops[OP_KIND_COUNT] = {
     [OP_EMBED] = gpu_embed,
@@ -17,6 +18,7 @@ static gpu_op *const ops[OP_KIND_COUNT] = {
     [OP_NORM_BACKWARD] = gpu_norm_backward,
     [OP_MATMUL] = gpu_matmul,
     [OP_POINTWISE] = gpu_pointwise,
+    [OP_CAST] = gpu_pointwise,
     [OP_SUM_ROWS] = gpu_sum_rows,
     [OP_ROTATE] = gpu_rotate,
     [OP_ATTENTION] = gpu_attention,
@@ -26,6 +28,8 @@ static gpu_op *const ops[OP_KIND_COUNT] = {
     [OP_BEST_TOKENS] = gpu_best_tokens,
     [OP_TOTAL] = gpu_total,
     [OP_ADAMW] = gpu_adamw,
+    [OP_ADAFACTOR] = gpu_adafactor,
+    [OP_SGD] = gpu_sgd,
 };
 
 gpu_op *gpu_find_op(enum op_kind kind) {
@@ -52,7 +56,7 @@ static int64_t scratch_bytes(const struct device *device, const struct program *
                                          value->columns, view.transposed, .type = value->type};
         }
     }
-    struct gpu_call call = {NULL, device, op, tensors, &(struct run_state){.adamw.step = 1}};
+    struct gpu_call call = {NULL, device, op, tensors, &(struct run_state){.update.step = 1}};
     if (!ops[op->kind]) {
         return -1;
     }
@@ -67,12 +71,14 @@ bool gpu_describe(const struct gpu_driver *driver, int index, struct device *dev
         .reserve_bytes = HOST_RESERVE_BYTES + STAGING_BYTES,
         .best_micro_batch_tokens = 16384,
         .best_loss_chunk_rows = 4096,
-        .typical_rates = {10e12, 400e9, 5e-6, 30e12},
+        .typical_rates = {10e12, 400e9, 5e-6, 30e12, PCIE_3_BYTES_PER_SECOND, TYPICAL_DISK_BYTES_PER_SECOND},
         .scratch_bytes = scratch_bytes,
     };
     snprintf(device->name, sizeof device->name, "%s:%d", driver->name, index);
     bool ok = driver->describe(device, is_card, error);
     device->budget_bytes = device->own.free_bytes;
     device->rates.seconds_per_op = device->typical_rates.seconds_per_op;
+    device->rates.host_bytes = device->typical_rates.host_bytes;
+    device->rates.disk_bytes = device->typical_rates.disk_bytes;
     return ok;
 }

@@ -26,13 +26,8 @@ struct kernel_call {
     size_t settings_bytes;
 };
 
-struct copy {
-    void *slab;
-    int64_t offset;
-    char *staged;
-    int64_t bytes;
-    bool is_to_host;
-};
+/* A mark for each part of the staging, and then those of transfers, which are used in turn. */
+enum { TRANSFER_MARKS = 64, MARK_COUNT = STAGING_PARTS + TRANSFER_MARKS };
 
 struct gpu_driver {
     const char *name; /* as in --device */
@@ -48,10 +43,11 @@ struct gpu_driver {
     void *(*allocate)(struct session *session, int64_t bytes, snug_error *error);
     void (*release)(struct session *session, void *slab);
     bool (*fill)(struct session *session, void *slab, int64_t bytes, uint8_t byte, snug_error *error);
-    bool (*copy)(struct session *session, const struct copy *copy, snug_error *error);
-    /* Notes how far copies have been asked for, and waits until they have come that far. */
-    bool (*mark)(struct session *session, int part, snug_error *error);
-    bool (*await)(struct session *session, int part, snug_error *error);
+    /* Later work need not wait for a copy that is `aside`. */
+    bool (*copy)(struct session *session, const struct copy *copy, bool aside, snug_error *error);
+    /* Notes how far the copies of the mark's kind have been asked for, and waits until they have come that far. */
+    bool (*mark)(struct session *session, int mark, snug_error *error);
+    bool (*await)(struct session *session, int mark, snug_error *error);
 
     void *(*build)(struct session *session, const char *source, snug_error *error);
     void *(*find)(struct session *session, void *module, const char *name, snug_error *error);
@@ -61,6 +57,8 @@ struct gpu_driver {
     /* out = a b, by a library. NULL if there is none, and then the device wants no workspace. */
     bool (*multiply)(struct session *session, const struct tensor *a, const struct tensor *b, const struct tensor *out,
                      const struct tensor *workspace, snug_error *error);
+    /* Makes copies of this memory quicker if it can, or with 0 bytes undoes that. May be NULL. */
+    void (*pin)(struct session *session, void *memory, int64_t bytes);
 };
 
 extern const struct gpu_driver cuda_driver;

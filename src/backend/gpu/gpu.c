@@ -22,6 +22,8 @@ struct gpu {
     struct device device;
     int part; /* of the staging, and how much of it is in use */
     int64_t staged_bytes;
+    int64_t started; /* transfers */
+    int64_t ended;
     struct loaded_kernel *kernels;
     int64_t kernel_count;
     int64_t kernel_capacity;
@@ -51,9 +53,9 @@ static void write_memory(struct backend *backend, void *slab, int64_t offset, co
     struct gpu *gpu = (struct gpu *)backend;
     for (int64_t done = 0; done < bytes && is_sound(gpu); done += STAGING_PART_BYTES) {
         struct copy copy = {slab, offset + done, .bytes = min64(bytes - done, STAGING_PART_BYTES)};
-        if ((copy.staged = stage(gpu, copy.bytes))) {
-            memcpy(copy.staged, (const char *)from + done, (size_t)copy.bytes);
-            gpu->driver->copy(gpu->session, &copy, &backend->failure);
+        if ((copy.host = stage(gpu, copy.bytes))) {
+            memcpy(copy.host, (const char *)from + done, (size_t)copy.bytes);
+            gpu->driver->copy(gpu->session, &copy, false, &backend->failure);
         }
     }
 }
@@ -63,15 +65,43 @@ static void read_memory(struct backend *backend, void *slab, int64_t offset, voi
     snug_error *failure = &backend->failure;
     for (int64_t done = 0; done < bytes && is_sound(gpu); done += STAGING_PART_BYTES) {
         struct copy copy = {slab, offset + done, NULL, min64(bytes - done, STAGING_PART_BYTES), true};
-        if ((copy.staged = stage(gpu, copy.bytes)) && gpu->driver->copy(gpu->session, &copy, failure) &&
+        if ((copy.host = stage(gpu, copy.bytes)) && gpu->driver->copy(gpu->session, &copy, false, failure) &&
             gpu->driver->mark(gpu->session, gpu->part, failure) &&
             gpu->driver->await(gpu->session, gpu->part, failure)) {
-            memcpy((char *)to + done, copy.staged, (size_t)copy.bytes);
+            memcpy((char *)to + done, copy.host, (size_t)copy.bytes);
             gpu->staged_bytes = 0; /* all earlier copies are done too */
         }
     }
     if (!is_sound(gpu)) {
         memset(to, 0xFF, (size_t)bytes);
+    }
+}
+
+static void pin(struct backend *backend, void *memory, int64_t bytes) {
+    struct gpu *gpu = (struct gpu *)backend;
+    if (gpu->driver->pin) {
+        gpu->driver->pin(gpu->session, memory, bytes);
+    }
+}
+
+static int mark_of(int64_t ticket) {
+    return STAGING_PARTS + (int)(ticket % TRANSFER_MARKS);
+}
+
+static int64_t start_transfer(struct backend *backend, const struct copy *copy) {
+    struct gpu *gpu = (struct gpu *)backend;
+    if (is_sound(gpu) && gpu->driver->copy(gpu->session, copy, true, &backend->failure)) {
+        gpu->driver->mark(gpu->session, mark_of(++gpu->started), &backend->failure);
+    }
+    return gpu->started;
+}
+
+/* Transfers end in their order, so a mark that has been used again only makes the wait longer. */
+static void await_transfer(struct backend *backend, int64_t ticket) {
+    struct gpu *gpu = (struct gpu *)backend;
+    ticket = min64(ticket, gpu->started);
+    if (is_sound(gpu) && ticket > gpu->ended && gpu->driver->await(gpu->session, mark_of(ticket), &backend->failure)) {
+        gpu->ended = ticket;
     }
 }
 
@@ -143,7 +173,8 @@ static struct layout layout_of(const struct tensor *tensor) {
         return (struct layout){0};
     }
     int flags = IS_PRESENT | (type_is_half(tensor->type) ? IS_HALF : 0) | (is_aligned(tensor) ? IS_ALIGNED : 0) |
-                (tensor->transposed ? IS_TRANSPOSED : 0) | (tensor->accumulate ? ACCUMULATES : 0);
+                (tensor->transposed ? IS_TRANSPOSED : 0) | (tensor->accumulate ? ACCUMULATES : 0) |
+                (tensor->type == TYPE_INT8 ? IS_INT8 : 0) | (tensor->type == TYPE_NF4 ? IS_NF4 : 0);
     return (struct layout){tensor->offset, (int)tensor->rows, (int)tensor->columns, (int)tensor->stride, flags};
 }
 
@@ -204,8 +235,8 @@ static void close_gpu(struct backend *backend) {
 }
 
 struct backend *gpu_open(const struct gpu_driver *driver, const struct device *device, snug_error *error) {
-    static const struct backend_functions functions = {allocate, release, write_memory, read_memory,
-                                                       poison,   run,     close_gpu};
+    static const struct backend_functions functions = {allocate,  release, write_memory,   read_memory,   poison, run,
+                                                       close_gpu, pin,     start_transfer, await_transfer};
     struct gpu *gpu = memory_allocate(1, sizeof *gpu, error);
     struct session *session = gpu ? driver->open(device, error) : NULL;
     if (!session) {

@@ -1,4 +1,4 @@
-/* Totals and AdamW. */
+/* Totals and the optimizers. */
 #include "backend/gpu/gpu.h"
 
 static void launch_total(const struct gpu_call *call, struct tensor x, struct tensor out, bool squares) {
@@ -21,14 +21,49 @@ void gpu_total(struct gpu_call *call) {
     launch_total(call, x, call->tensors[SUM_OUT], call->op->squares && groups <= 1);
 }
 
+static void launch_update(const struct gpu_call *call, struct launch launch) {
+    struct update_factors factors = update_factors(call->op, &call->state->update);
+    const struct tensor *weight = &call->tensors[UPDATE_WEIGHT];
+    launch.module.unit = UNIT_OPTIMIZER;
+    launch.settings = &factors;
+    launch.settings_bytes = sizeof factors;
+    if (launch.groups[0] > 0) {
+        gpu_launch(call, &launch);
+    } else {
+        gpu_launch_over(call, launch, weight->rows, weight->columns);
+    }
+}
+
 void gpu_adamw(struct gpu_call *call) {
-    const struct adamw_settings *settings = &call->state->adamw;
-    const struct tensor *weight = &call->tensors[ADAMW_WEIGHT];
-    struct launch launch = {
-        {UNIT_OPTIMIZER},
-        "adamw",
-        call->tensors,
-        ADAMW_VARIANCE + 1,
-        SETTINGS(update_settings, adamw_factors(settings, call->op->decays), (float)settings->clip)};
-    gpu_launch_over(call, launch, weight->rows, weight->columns);
+    const struct tensor *mean = &call->tensors[UPDATE_FIRST];
+    struct launch launch = {.name = "adamw", call->tensors, UPDATE_SECOND + 1};
+    if (mean->type == TYPE_INT8) {
+        launch.name = "adamw8";
+        launch.groups[0] = divide_up(mean->rows * divide_up(mean->columns, BLOCK_NUMBERS), GROUP_TEAMS);
+    }
+    launch_update(call, launch);
+}
+
+void gpu_sgd(struct gpu_call *call) {
+    launch_update(call, (struct launch){.name = "sgd", call->tensors, UPDATE_FIRST + 1});
+}
+
+void gpu_adafactor(struct gpu_call *call) {
+    struct tensor gradient = call->tensors[UPDATE_GRADIENT];
+    struct tensor rows = call->tensors[UPDATE_FIRST];
+    struct tensor columns = call->tensors[UPDATE_SECOND];
+    struct tensor row_squares = gpu_take_scratch(call, TYPE_F32, 1, gradient.rows);
+    struct tensor sums = gpu_take_scratch(call, TYPE_F32, 1, 2); /* of the rows' moments, and of the update's squares */
+    int64_t teams = divide_up(gradient.rows, GROUP_TEAMS);
+    launch_update(call, (struct launch){.name = "adafactor_rows", MATRICES(gradient, rows), .groups = {teams}});
+    launch_update(call, (struct launch){.name = "adafactor_columns",
+                                        MATRICES(gradient, columns),
+                                        .groups = {divide_up(gradient.columns, TEAM_THREADS)}});
+    launch_total(call, rows, some_columns(sums, 0, 1), false);
+    launch_update(call, (struct launch){.name = "adafactor_measure",
+                                        MATRICES(gradient, rows, columns, sums, row_squares),
+                                        .groups = {teams}});
+    launch_total(call, row_squares, some_columns(sums, 1, 1), false);
+    launch_update(call, (struct launch){.name = "adafactor",
+                                        MATRICES(gradient, rows, columns, sums, call->tensors[UPDATE_WEIGHT])});
 }

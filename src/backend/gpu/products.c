@@ -1,6 +1,8 @@
 /* The ops that are matrix products: one with its epilogue, and the head with its loss. */
 #include "backend/gpu/gpu.h"
 
+#include <string.h>
+
 static bool has_library(const struct gpu_call *call) {
     return call->device->own.workspace_bytes > 0;
 }
@@ -25,15 +27,24 @@ static void multiply(const struct gpu_call *call, const struct op *op, const str
         return;
     }
     gpu_multiply_by_library(call, &line[LINE_X], &line[MATMUL_B], out, workspace);
-    if (line[LINE_BIAS].data || op->activation != ACTIVATION_NONE || line[LINE_FACTOR].data || op->scale != 0 ||
-        op->dropout.rate > 0 || line[LINE_ADDEND].data) {
+    if (has_stages(op, line)) {
         gpu_launch_line(call, (struct launch){{UNIT_ROWS}, "pointwise", out, 1}, op, line);
     }
 }
 
+/* Our own kernel reads a quantised weight as it is. A library gets a copy in the type of the other factor. */
 void gpu_matmul(struct gpu_call *call) {
     struct tensor workspace = take_workspace(call);
-    multiply(call, call->op, call->tensors, &workspace);
+    struct tensor line[OPERAND_COUNT];
+    struct tensor weight = call->tensors[MATMUL_B];
+    memcpy(line, call->tensors, sizeof line);
+    if (has_library(call) && type_is_quantised(weight.type)) {
+        line[MATMUL_B] = gpu_take_scratch(call, line[LINE_X].type, weight.rows, weight.columns);
+        gpu_launch_over(call, (struct launch){{UNIT_ROWS}, "unpack_weight", MATRICES(weight, line[MATMUL_B])},
+                        weight.rows, weight.columns);
+        line[MATMUL_B].transposed = weight.transposed;
+    }
+    multiply(call, call->op, line, &workspace);
 }
 
 /* The logits stay in fp32: those of published models reach 100, where bf16 has steps of a half. */
@@ -53,11 +64,6 @@ static void multiply_plainly(const struct head *head, struct tensor a, struct te
     if (out.data && a.columns > 0 && out.rows > 0 && out.columns > 0) {
         multiply(head->call, &(struct op){OP_MATMUL}, line, &head->workspace);
     }
-}
-
-static struct tensor transposed(struct tensor tensor) {
-    tensor.transposed = true;
-    return tensor;
 }
 
 static struct tensor accumulating(struct tensor tensor, bool accumulates) {

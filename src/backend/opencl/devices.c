@@ -102,7 +102,7 @@ bool opencl_describe(struct device *device, bool *is_card, snug_error *error) {
     device->rates = guess_rates(&api, id, device->units);
     /* Intel counts the vector engines, of which 16 run a group. */
     device->units = vendor == VENDOR_INTEL ? (int)divide_up(device->units, 16) : device->units;
-    device->has_bf16 = device->has_fp16 = true;
+    device->has_bf16 = true;
     device->own.total_bytes = max64(number_of(&api, id, OPENCL_DEVICE_GLOBAL_MEM_SIZE), 1);
     device->own.largest_slab_bytes = number_of(&api, id, OPENCL_DEVICE_MAX_MEM_ALLOC_SIZE);
     /* Only AMD's driver tells what is free. Elsewhere a tenth is left for the desktop. */

@@ -1,4 +1,5 @@
-/* The OpenCL driver: one queue, in order. */
+/* The OpenCL driver: one queue, in order. Transfers take their turn in it too, since the standard leaves it undefined
+ * to change a buffer in one queue while another uses it. */
 #include "backend/opencl/devices.h"
 
 #include "base/memory.h"
@@ -11,7 +12,7 @@ struct opencl_session {
     opencl_context context;
     opencl_queue queue;
     opencl_memory staging;
-    opencl_event marks[STAGING_PARTS];
+    opencl_event marks[MARK_COUNT];
 };
 
 static struct opencl_session *own(struct session *session) {
@@ -35,9 +36,9 @@ static void close_session(struct session *session) {
         s->api.clEnqueueUnmapMemObject(s->queue, s->staging, session->staging, 0, NULL, NULL);
         s->api.clFinish(s->queue);
     }
-    for (int part = 0; part < STAGING_PARTS; part++) {
-        if (s->marks[part]) {
-            s->api.clReleaseEvent(s->marks[part]);
+    for (int number = 0; number < MARK_COUNT; number++) {
+        if (s->marks[number]) {
+            s->api.clReleaseEvent(s->marks[number]);
         }
     }
     if (s->staging) {
@@ -103,29 +104,30 @@ static void *allocate(struct session *session, int64_t bytes, snug_error *error)
 }
 
 /* Some drivers hold work back until they are flushed, and a copy comes before each micro-batch. */
-static bool copy(struct session *session, const struct copy *copy, snug_error *error) {
+static bool copy(struct session *session, const struct copy *copy, bool aside, snug_error *error) {
+    (void)aside;
     struct opencl_session *s = own(session);
     size_t offset = (size_t)copy->offset;
     size_t bytes = (size_t)copy->bytes;
     int32_t status =
         copy->is_to_host
-            ? s->api.clEnqueueReadBuffer(s->queue, copy->slab, false, offset, bytes, copy->staged, 0, NULL, NULL)
-            : s->api.clEnqueueWriteBuffer(s->queue, copy->slab, false, offset, bytes, copy->staged, 0, NULL, NULL);
+            ? s->api.clEnqueueReadBuffer(s->queue, copy->slab, false, offset, bytes, copy->host, 0, NULL, NULL)
+            : s->api.clEnqueueWriteBuffer(s->queue, copy->slab, false, offset, bytes, copy->host, 0, NULL, NULL);
     return succeeded(s, status == OPENCL_SUCCESS ? s->api.clFlush(s->queue) : status, "to copy", error);
 }
 
-static bool mark(struct session *session, int part, snug_error *error) {
+static bool mark(struct session *session, int number, snug_error *error) {
     struct opencl_session *s = own(session);
-    if (s->marks[part]) {
-        s->api.clReleaseEvent(s->marks[part]);
-        s->marks[part] = NULL;
+    if (s->marks[number]) {
+        s->api.clReleaseEvent(s->marks[number]);
+        s->marks[number] = NULL;
     }
-    return succeeded(s, s->api.clEnqueueMarkerWithWaitList(s->queue, 0, NULL, &s->marks[part]), "to copy", error);
+    return succeeded(s, s->api.clEnqueueMarkerWithWaitList(s->queue, 0, NULL, &s->marks[number]), "to copy", error);
 }
 
-static bool await(struct session *session, int part, snug_error *error) {
+static bool await(struct session *session, int number, snug_error *error) {
     struct opencl_session *s = own(session);
-    return !s->marks[part] || succeeded(s, s->api.clWaitForEvents(1, &s->marks[part]), "while it ran", error);
+    return !s->marks[number] || succeeded(s, s->api.clWaitForEvents(1, &s->marks[number]), "while it ran", error);
 }
 
 static void append_build_log(const struct opencl_session *s, opencl_program program, snug_error *error) {

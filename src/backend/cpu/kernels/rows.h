@@ -1,4 +1,4 @@
-/* Kernels that pass along rows: the pointwise stages, normalisation and the optimizer. */
+/* Kernels that pass along rows: the pointwise stages and normalisation. */
 #pragma once
 
 #include "backend/cpu/kernels/vector.h"
@@ -160,20 +160,5 @@ static void rotate(float *out, const float *x, const float *turns, int64_t half,
         vec sine = load(turns + half + i, live) * direction;
         store(out + i, first * cosine - second * sine, live);
         store(out + half + i, second * cosine + first * sine, live);
-    }
-}
-
-static void adamw(float *weight, float *mean, float *variance, const float *gradient, int64_t count,
-                  const struct adamw_factors *factors) {
-    const struct adamw_factors f = *factors;
-    for (int64_t i = 0; i < count; i += LANES) {
-        int64_t live = count - i;
-        vec g = load(gradient + i, live) * f.gradient_scale;
-        vec m = multiply_add(load(mean + i, live), splat(f.beta1), g * f.complement1);
-        vec v = multiply_add(load(variance + i, live), splat(f.beta2), g * g * f.complement2);
-        vec direction = m / multiply_add(square_root(v), splat(f.deviation_scale), splat(f.epsilon));
-        store(weight + i, multiply_add(direction, splat(-f.step_size), load(weight + i, live) * f.decay), live);
-        store(mean + i, m, live);
-        store(variance + i, v, live);
     }
 }

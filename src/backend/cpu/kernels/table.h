@@ -1,10 +1,12 @@
 /* Included last by each instruction set's file, to make its table of kernels. */
 #pragma once
 
+#include "backend/cpu/kernels/optimizer.h"
 #include "backend/cpu/kernels/pack.h"
 #include "backend/cpu/kernels/product.h"
 #include "backend/cpu/kernels/rows.h"
 #include "backend/cpu/kernels/softmax.h"
+#include "backend/cpu/kernels/types.h"
 
 _Static_assert(TILE_ROWS <= MOST_TILE_ROWS && PANEL_MULTIPLE % TILE_COLUMNS == 0, "scratch is sized by these");
 
@@ -28,5 +30,11 @@ const struct kernels KERNELS = {
     .softmax = softmax,
     .softmax_backward = softmax_backward,
     .cross_entropy = cross_entropy,
+    .widen = widen,
+    .narrow = narrow,
     .adamw = adamw,
+    .adamw8 = adamw8,
+    .descend = descend,
+    .add_squares = add_squares,
+    .weighted_squares = weighted_squares,
 };

@@ -1,5 +1,5 @@
-/* Totals and AdamW. Not every card has doubles, so a total is a float that is stored as one. One that is too small for
- * a normal float is 0. */
+/* Totals, AdamW and SGD. Not every card has doubles, so a total is a float that is stored as one. One that is too small
+ * for a normal float is 0. */
 
 INLINE float load_double(struct matrix matrix) {
     uint64_t bits = *(GLOBAL uint64_t *)matrix.data;
@@ -37,20 +37,18 @@ KERNEL(GROUP_THREADS) total(MATRIX(x), MATRIX(out), struct total_settings settin
     }
 }
 
-KERNEL(GROUP_THREADS)
-adamw(MATRIX(gradient), MATRIX(squared_norm), MATRIX(weight), MATRIX(mean), MATRIX(variance),
-      struct update_settings settings) {
+INLINE void adamw_step(float gradient, float *w, float *m, float *v, struct update_factors f) {
+    float g = gradient * f.gradient_scale;
+    *m = *m * f.beta1 + g * f.complement1;
+    *v = *v * f.beta2 + g * g * f.complement2;
+    *w = *w * f.decay - f.step_size * (*m / (sqrt(*v) * f.deviation_scale + f.epsilon));
+}
+
+KERNEL(GROUP_THREADS) adamw(MATRIX(gradient), MATRIX(weight), MATRIX(mean), MATRIX(variance), struct update_factors f) {
     OPEN(gradient);
-    OPEN(squared_norm);
     OPEN(weight);
     OPEN(mean);
     OPEN(variance);
-    const struct adamw_factors f = settings.factors;
-    float norm = f.gradient_scale * sqrt(load_double(squared_norm));
-    if (!(norm < INFINITY)) {
-        return;
-    }
-    float scale = f.gradient_scale * (settings.clip > 0 ? fmin(1.0f, settings.clip / (norm + CLIP_EPSILON)) : 1);
     struct spot at = own_spot(weight);
     float g[PACK], w[PACK], m[PACK], v[PACK];
     load(g, PACK, gradient, at.row, at.column);
@@ -58,12 +56,85 @@ adamw(MATRIX(gradient), MATRIX(squared_norm), MATRIX(weight), MATRIX(mean), MATR
     load(m, PACK, mean, at.row, at.column);
     load(v, PACK, variance, at.row, at.column);
     EACH (i, PACK) {
-        g[i] *= scale;
-        m[i] = m[i] * f.beta1 + g[i] * f.complement1;
-        v[i] = v[i] * f.beta2 + g[i] * g[i] * f.complement2;
-        w[i] = w[i] * f.decay - f.step_size * (m[i] / (sqrt(v[i]) * f.deviation_scale + f.epsilon));
+        adamw_step(g[i], &w[i], &m[i], &v[i], f);
     }
     store(w, PACK, weight, at.row, at.column);
     store(m, PACK, mean, at.row, at.column);
     store(v, PACK, variance, at.row, at.column);
+}
+
+/* A team has a block, and each of its threads two numbers. */
+INLINE void load_pair(float *x, struct matrix moment, struct spot at) {
+    x[0] = x[1] = 0;
+    if (at.row < moment.rows) {
+        GLOBAL char *block = block_at(moment, at.row, at.column);
+        EACH (i, 2) {
+            x[i] = *(GLOBAL float *)block * int8_number(((GLOBAL uint16_t *)block)[2 + LANE], i);
+        }
+    }
+}
+
+/* A code is at least `least`, so that a mean square does not become zero while its mean is not. */
+INLINE void store_pair(const float *x, struct matrix moment, struct spot at, int least, uint32_t step,
+                       LOCAL float *room) {
+    float scale = team_max(fmax(fabs(x[0]), fabs(x[1])), room) / LARGEST_INT8;
+    uint32_t codes = 0;
+    EACH (i, 2) {
+        uint32_t index = (uint32_t)at.row * moment.columns + at.column + i;
+        int code = (int)((scale > 1e-37f ? x[i] / scale : 0) + 128 + ROUNDING_NOISE(index, step)) - 128;
+        codes |= (uint32_t)(min(max(code, least), LARGEST_INT8) & 0xFF) << 8 * i;
+    }
+    if (at.row < moment.rows) {
+        GLOBAL char *block = block_at(moment, at.row, at.column);
+        ((GLOBAL uint16_t *)block)[2 + LANE] = (uint16_t)codes;
+        if (LANE == 0) {
+            *(GLOBAL float *)block = scale;
+        }
+    }
+}
+
+KERNEL(GROUP_THREADS)
+adamw8(MATRIX(gradient), MATRIX(weight), MATRIX(mean), MATRIX(variance), struct update_factors f) {
+    SHARED float room[GROUP_THREADS];
+    OPEN(gradient);
+    OPEN(weight);
+    OPEN(mean);
+    OPEN(variance);
+    int blocks = (weight.columns + BLOCK_NUMBERS - 1) / BLOCK_NUMBERS;
+    int block = GROUP(0) * GROUP_TEAMS + TEAM;
+    struct spot at = {block / blocks, block % blocks * BLOCK_NUMBERS + 2 * LANE};
+    float m[2], v[2];
+    load_pair(m, mean, at);
+    load_pair(v, variance, at);
+    EACH (i, 2) {
+        bool exists = !is_outside(weight, at.row, at.column + i);
+        m[i] = exists ? m[i] * fabs(m[i]) : 0;
+        v[i] = exists ? v[i] * v[i] * (v[i] * v[i]) : 0;
+        if (exists) {
+            float w = *float_at(weight, at.row, at.column + i);
+            adamw_step(*float_at(gradient, at.row, at.column + i), &w, &m[i], &v[i], f);
+            *float_at(weight, at.row, at.column + i) = w;
+        }
+        m[i] = m[i] < 0 ? -sqrt(-m[i]) : sqrt(m[i]);
+        v[i] = sqrt(sqrt(v[i]));
+    }
+    store_pair(m, mean, at, -LARGEST_INT8, f.step, room);
+    store_pair(v, variance, at, 1, f.step, room);
+}
+
+KERNEL(GROUP_THREADS) sgd(MATRIX(gradient), MATRIX(weight), MATRIX(momentum), struct update_factors f) {
+    OPEN(gradient);
+    OPEN(weight);
+    OPEN(momentum);
+    struct spot at = own_spot(weight);
+    float g[PACK], w[PACK], m[PACK];
+    load(g, PACK, gradient, at.row, at.column);
+    load(w, PACK, weight, at.row, at.column);
+    load(m, PACK, momentum, at.row, at.column);
+    EACH (i, PACK) {
+        m[i] = m[i] * f.beta1 + g[i] * f.gradient_scale;
+        w[i] = w[i] * f.decay - f.step_size * m[i];
+    }
+    store(w, PACK, weight, at.row, at.column);
+    store(m, PACK, momentum, at.row, at.column);
 }

@@ -1,10 +1,15 @@
 /* A product with its epilogue, for a driver that has no library of them. A group has BREADTH by BREADTH tiles. The
  * sum's order is the same for any breadth. */
 
-INLINE void fetch_quads(float (*quads)[4], struct matrix matrix, bool sums_along_rows, int first, int step) {
+INLINE void fetch_quads(float (*quads)[4], struct matrix matrix, bool may_be_quantised, bool sums_along_rows, int first,
+                        int step) {
     EACH (i, BREADTH) {
         struct spot at = quad_spot(sums_along_rows, first + i * TILE, step);
-        load(quads[i], 4, matrix, at.row, at.column);
+        if (may_be_quantised && matrix.flags & (IS_INT8 | IS_NF4)) {
+            load_quantised(quads[i], matrix, at.row, at.column);
+        } else {
+            load(quads[i], 4, matrix, at.row, at.column);
+        }
     }
 }
 
@@ -35,8 +40,8 @@ KERNEL(GROUP_THREADS) product(MATRIX(a), MATRIX(b), LINE_ARGUMENTS) {
     int first_column = GROUP(0) * BREADTH * TILE;
     float sums[BREADTH * BREADTH * 4][4] = {{0}};
     float a_next[BREADTH][4], b_next[BREADTH][4];
-    fetch_quads(a_next, a, along_a, first_row, 0);
-    fetch_quads(b_next, b, along_b, first_column, 0);
+    fetch_quads(a_next, a, false, along_a, first_row, 0);
+    fetch_quads(b_next, b, true, along_b, first_column, 0);
     for (int first = 0; first < (along_a ? a.columns : a.rows); first += SLICE) {
         EACH (i, BREADTH) {
             put_quad(a_slices[i], along_a, a_next[i]);
@@ -44,8 +49,8 @@ KERNEL(GROUP_THREADS) product(MATRIX(a), MATRIX(b), LINE_ARGUMENTS) {
         }
         BARRIER();
         /* The next slices are on their way while these are multiplied. */
-        fetch_quads(a_next, a, along_a, first_row, first + SLICE);
-        fetch_quads(b_next, b, along_b, first_column, first + SLICE);
+        fetch_quads(a_next, a, false, along_a, first_row, first + SLICE);
+        fetch_quads(b_next, b, true, along_b, first_column, first + SLICE);
         PARTLY_UNROLL
         for (int step = 0; step < SLICE; step++) {
             float a_quads[BREADTH][4], b_quads[BREADTH][4];

@@ -18,6 +18,17 @@ KERNEL(GROUP_THREADS) clear(MATRIX(out)) {
     store(run, PACK, out, at.row, at.column);
 }
 
+KERNEL(GROUP_THREADS) unpack_weight(MATRIX(weight), MATRIX(out)) {
+    OPEN(weight);
+    OPEN(out);
+    struct spot at = own_spot(out);
+    float run[PACK];
+    EACH (i, PACK / 4) {
+        load_quantised(run + 4 * i, weight, at.row, at.column + 4 * i);
+    }
+    store(run, PACK, out, at.row, at.column);
+}
+
 KERNEL(GROUP_THREADS) embed(MATRIX(table), MATRIX(ids), MATRIX(addend), MATRIX(out), struct scale_settings settings) {
     OPEN(table);
     OPEN(ids);

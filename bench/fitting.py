@@ -1,0 +1,119 @@
+"""Trains models that are far larger than their budget, and prints speed and memory as a Markdown table.
+
+GPT-2 large trains twice at once, with ample memory and in 4 GiB. The two take turns of a few seconds, so that a shared
+machine's drift falls on both alike. It needs 22 GiB of memory and 15 GiB of disk. Exits with 1 if a target is missed.
+"""
+
+import argparse
+import json
+import select
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from common import ROOT, SNUG, THREADS, finish, write_bible
+
+GIB = 1 << 30
+BUDGET = 4 * GIB
+TURN_SECONDS = 5
+XXL = ["--arch=flan-t5-xxl", "--lora=16", "--quantize=int8", f"--memory={BUDGET}"]
+
+
+class Trainer:
+    """A process that runs only inside take_turn, and whose updates are timed by their turns alone."""
+
+    def __init__(self, options: list[str], stack: ExitStack) -> None:
+        self.process = stack.enter_context(
+            subprocess.Popen([SNUG, "train", "--json", *options], stdout=subprocess.PIPE, bufsize=0)
+        )
+        stack.callback(self.process.kill)
+        self.plan = self.read_line()
+        self.losses: list[float] = []
+        self.seconds = 0.0
+        self.process.send_signal(signal.SIGSTOP)
+
+    def read_line(self) -> Any:
+        assert self.process.stdout
+        return json.loads(self.process.stdout.readline() or sys.exit("snug train failed"))
+
+    def take_turn(self) -> None:
+        """The first update has the start's time in it, and does not count."""
+        start = time.perf_counter()
+        self.process.send_signal(signal.SIGCONT)
+        has_line = select.select([self.process.stdout], [], [], TURN_SECONDS)[0]
+        self.process.send_signal(signal.SIGSTOP)
+        self.seconds += (time.perf_counter() - start) * bool(self.losses)
+        if has_line:
+            self.losses.append(self.read_line()["loss"])
+
+    def figure(self, file: str, name: str) -> int:
+        return int(Path(f"/proc/{self.process.pid}/{file}").read_text().split(f"\n{name}:")[1].split()[0])
+
+
+def gpt2_large(scratch: Path, updates: int) -> list[tuple[str, str, str, bool]]:
+    options = ["--arch=gpt2-large", "--context=1024", "--batch-tokens=8192", "--precision=fp32", "--optimizer=adamw"]
+    options += [f"--data={write_bible(scratch / 'text.txt')}", "--valid-share=0", "--save-every=0", "--steps=999"]
+    options += [f"--threads={THREADS}", "--keep=1"]
+    with ExitStack() as stack:
+        ample = Trainer([*options, f"--out={scratch}/ample", "--recompute=none", "--offload=none"], stack)
+        tight = Trainer([*options, f"--out={scratch}/tight", f"--memory={BUDGET}"], stack)
+        for count in range(1, updates + 2):
+            while waiting := [side for side in (ample, tight) if len(side.losses) < count]:
+                for side in waiting:
+                    side.take_turn()
+        peaks = [side.figure("status", "VmHWM") * 1024 for side in (ample, tight)]
+        read = tight.figure("io", "read_bytes") / (updates + 1)
+    ratio = ample.seconds / tight.seconds
+    error = max(abs(ours - its) for ours, its in zip(tight.losses, ample.losses, strict=True))
+    speeds = " against ".join(f"{8192 * updates / side.seconds:.1f}" for side in (tight, ample))
+    written = tight.plan["disk"]["written_bytes_per_update"]
+    planned = tight.plan["host"]["peak_bytes"]
+    return [
+        ("gpt2-large in 4 GiB, against ample memory", f"{ratio:.2f} ({speeds} tokens/s)", "0.6", ratio >= 0.6),
+        (
+            "its peak",
+            f"{peaks[1] >> 20:,} MiB, planned {planned >> 20:,}, against {peaks[0] >> 20:,}",
+            "4,096",
+            peaks[1] <= BUDGET,
+        ),
+        ("its losses differ by", f"{error:.1e}", "1e-5", error <= 1e-5),
+        ("an update's disk", f"{read / GIB:.1f} GiB read from it, {written / GIB:.1f} written", "no cache", read > GIB),
+    ]
+
+
+def flan_t5_xxl(scratch: Path, updates: int) -> list[tuple[str, str, str, bool]]:
+    start = time.perf_counter()
+    subprocess.run([SNUG, "plan", *XXL, f"--spill-dir={scratch}"], stdout=subprocess.DEVNULL, check=True)
+    searching = time.perf_counter() - start
+    options = [*XXL, "--batch-examples=8", f"--steps={updates + 1}", f"--threads={THREADS}", f"--spill-dir={scratch}"]
+    output = subprocess.run([SNUG, "bench", "--json", *options], stdout=subprocess.PIPE, check=True).stdout
+    plan, *_, result = map(json.loads, output.splitlines())
+    peak, planned = result["host_peak_bytes"], result["predicted_host_peak_bytes"]
+    speed = (
+        f"{result['tokens_per_second']:.1f} tokens/s, with {plan['disk']['offloaded_bytes'] / GIB:.1f} GiB on the disk"
+    )
+    return [
+        ("snug plan for flan-t5-xxl, with its suggestions", f"{searching:.2f} s", "1", searching < 1),
+        ("its adapters on int8 in 4 GiB", speed, "it trains", result["updates"] > updates),
+        ("its peak", f"{peak >> 20:,} MiB, planned {planned >> 20:,}", "4,096", peak <= BUDGET),
+    ]
+
+
+def main() -> None:
+    cases = {"gpt2-large": gpt2_large, "flan-t5-xxl": flan_t5_xxl}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--cases", nargs="+", choices=cases, default=list(cases))
+    parser.add_argument("--updates", type=int, default=1, help="that are timed, after a first")
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory(dir=ROOT / "build") as scratch:
+        rows = [row for name in arguments.cases for row in cases[name](Path(scratch), arguments.updates)]
+    finish(rows)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,22 @@
+#include "cli.h"
+#include "console.h"
+
+static snug_status run(snug_options *options, const char *run_file, struct console *console, snug_error *error) {
+    snug_status status = run_file ? snug_options_load(options, run_file, error) : SNUG_OK;
+    return status == SNUG_OK ? snug_bench(options, &console->observer, error) : status;
+}
+
+const struct cli_command bench_command = {
+    .name = "bench",
+    .summary = "Time a few updates of a model on this machine",
+    .usage = "snug bench [RUN.yml] [options]",
+    .description =
+        "Runs the plan that train would make with these options, on random weights and tokens, and prints its speed "
+        "and\n"
+        "memory beside the plan's. Needs no data and no weights, and leaves no files. It makes --steps updates, or\n"
+        "by default as many as begin in ten seconds.",
+    .example = "snug bench --arch gpt2 --context 256 --memory 1G",
+    .takes_options = true,
+    .takes_operand = true,
+    .run = run,
+};

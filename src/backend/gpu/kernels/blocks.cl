@@ -1,0 +1,44 @@
+/* Quantised matrices, as graph/program.h lays them out. */
+
+INLINE GLOBAL char *block_at(struct matrix matrix, int row, int column) {
+    int64_t block = (int64_t)row * ((matrix.stride + BLOCK_NUMBERS - 1) / BLOCK_NUMBERS) + column / BLOCK_NUMBERS;
+    return matrix.data + block * (matrix.flags & IS_NF4 ? NF4_BLOCK_BYTES : INT8_BLOCK_BYTES);
+}
+
+INLINE float int8_number(uint32_t codes, int index) {
+    return (float)((int)(codes << (24 - 8 * index)) >> 24);
+}
+
+INLINE float one_of_four(uint32_t code, float first, float second, float third, float fourth) {
+    float low = code & 1 ? second : first;
+    float high = code & 1 ? fourth : third;
+    return code & 2 ? high : low;
+}
+
+/* By choices among constants, since an index would put the levels in memory. */
+INLINE float nf4_number(uint32_t code) {
+    const float l[16] = NF4_LEVELS;
+    return one_of_four(code >> 2, one_of_four(code, l[0], l[1], l[2], l[3]), one_of_four(code, l[4], l[5], l[6], l[7]),
+                       one_of_four(code, l[8], l[9], l[10], l[11]), one_of_four(code, l[12], l[13], l[14], l[15]));
+}
+
+/* Four numbers, as `load` gives them. A row's last block is padded with zeros. */
+INLINE void load_quantised(float *x, struct matrix matrix, int row, int column) {
+    int within = column % BLOCK_NUMBERS;
+    float scale = 0;
+    uint32_t codes = 0;
+    if (!is_outside(matrix, row, column)) {
+        GLOBAL char *block = block_at(matrix, row, column);
+        scale = *(GLOBAL float *)block;
+        codes = ((GLOBAL uint32_t *)block)[1 + (matrix.flags & IS_NF4 ? within % (BLOCK_NUMBERS / 2) : within) / 4];
+    }
+    if (matrix.flags & IS_NF4) {
+        EACH (i, 4) {
+            x[i] = scale * nf4_number(codes >> (8 * i + within / (BLOCK_NUMBERS / 2) * 4));
+        }
+    } else {
+        EACH (i, 4) {
+            x[i] = scale * int8_number(codes, i);
+        }
+    }
+}

@@ -1,0 +1,128 @@
+/* An executor's memory on the device, the host and the disk, and the copies between them. */
+#include "backend/executor.h"
+
+#include "base/memory.h"
+#include "base/spill.h"
+
+#include <assert.h>
+#include <string.h>
+
+bool executor_open(struct executor *executor, const struct plan *plan, const struct device *device, snug_error *error) {
+    int64_t disk_bytes = plan->placement.bytes[TIER_DISK];
+    /* Before the device pins this thread, which the disk's would inherit. */
+    struct spill *spill = disk_bytes > 0 ? spill_open(device->spill_folder, disk_bytes, error) : NULL;
+    struct backend *backend = spill || disk_bytes == 0 ? device->open(device, error) : NULL;
+    *executor = (struct executor){0};
+    bool ok = backend && executor_borrow(executor, plan, backend, error);
+    executor->owns_backend = true;
+    executor->spill = spill;
+    return ok;
+}
+
+bool executor_borrow(struct executor *executor, const struct plan *plan, struct backend *backend, snug_error *error) {
+    const struct placement *placement = &plan->placement;
+    *executor = (struct executor){plan,
+                                  backend,
+                                  memory_allocate(placement->slab_count, sizeof(void *), error),
+                                  .tickets = memory_allocate(plan->program.value_count, sizeof(int64_t), error),
+                                  .is_alive = memory_allocate(plan->program.value_count, sizeof(bool), error),
+                                  .group_rows = memory_allocate(plan->program.segments[SEGMENT_TRAIN].group,
+                                                                sizeof *executor->group_rows, error)};
+    bool ok = executor->slabs && executor->tickets && executor->is_alive && executor->group_rows;
+    for (int i = 0; ok && i < placement->slab_count; i++) {
+        executor->slabs[i] = backend->functions->allocate(backend, placement->slab_bytes[i], error);
+        ok = executor->slabs[i] != NULL;
+    }
+    if (ok && placement->bytes[TIER_HOST] > 0 &&
+        (ok = (executor->host = memory_map(placement->bytes[TIER_HOST], error)))) {
+        backend->functions->pin(backend, executor->host, placement->bytes[TIER_HOST]);
+    }
+    return ok;
+}
+
+void executor_close(struct executor *executor) {
+    struct backend *backend = executor->backend;
+    spill_close(executor->spill);
+    for (int i = 0; executor->slabs && i < executor->plan->placement.slab_count && executor->slabs[i]; i++) {
+        backend->functions->release(backend, executor->slabs[i], executor->plan->placement.slab_bytes[i]);
+    }
+    if (executor->host) {
+        backend->functions->pin(backend, executor->host, 0);
+        memory_unmap(executor->host, executor->plan->placement.bytes[TIER_HOST]);
+    }
+    memory_free(executor->slabs);
+    memory_free(executor->tickets);
+    memory_free(executor->is_alive);
+    memory_free(executor->group_rows);
+    if (backend && executor->owns_backend) {
+        backend->functions->close(backend);
+    }
+    *executor = (struct executor){0};
+}
+
+bool executor_check(const struct executor *executor, snug_error *error) {
+    if (executor->backend->failure.status != SNUG_OK) {
+        *error = executor->backend->failure;
+    }
+    return executor->backend->failure.status == SNUG_OK;
+}
+
+static void copy_value(struct executor *executor, int id, int64_t offset, void *memory, int64_t bytes, bool writes) {
+    const struct value *value = &executor->plan->program.values[id];
+    struct address address = executor->plan->placement.addresses[id];
+    struct backend *backend = executor->backend;
+    assert(offset + bytes <= value_bytes(value));
+    offset += address.offset;
+    if (value->tier == TIER_DISK) {
+        if (!spill_copy(executor->spill, offset, memory, bytes, writes, &backend->failure) && !writes) {
+            memset(memory, 0xFF, (size_t)bytes);
+        }
+    } else if (value->tier == TIER_HOST) {
+        memcpy(writes ? executor->host + offset : memory, writes ? memory : executor->host + offset, (size_t)bytes);
+    } else if (writes) {
+        backend->functions->write(backend, executor->slabs[address.slab], offset, memory, bytes);
+    } else {
+        backend->functions->read(backend, executor->slabs[address.slab], offset, memory, bytes);
+    }
+}
+
+void executor_write(struct executor *executor, int value, int64_t offset, const void *from, int64_t bytes) {
+    copy_value(executor, value, offset, (void *)from, bytes, true);
+}
+
+void executor_read(struct executor *executor, int value, int64_t offset, void *to, int64_t bytes) {
+    copy_value(executor, value, offset, to, bytes, false);
+}
+
+void executor_transfer(struct executor *executor, const struct op *op, int members) {
+    const struct value *values = executor->plan->program.values;
+    struct backend *backend = executor->backend;
+    int far = op->operands[TRANSFER_FAR].value;
+    int near = op->operands[TRANSFER_NEAR].value;
+    struct address from = executor->plan->placement.addresses[far];
+    struct address to = executor->plan->placement.addresses[near];
+    int64_t bytes = member_bytes(&values[far]) * (values[far].members > 1 ? members : 1);
+    int64_t *ticket = &executor->tickets[near];
+    if (values[far].tier == TIER_HOST && op->kind == OP_AWAIT) {
+        backend->functions->await(backend, *ticket);
+    } else if (values[far].tier == TIER_HOST) {
+        struct copy copy = {executor->slabs[to.slab], to.offset, executor->host + from.offset, bytes,
+                            op->kind == OP_STORE};
+        *ticket = backend->functions->start(backend, &copy);
+    } else if (op->kind == OP_AWAIT) {
+        spill_await(executor->spill, *ticket, &backend->failure);
+    } else {
+        char *slab = values[near].tier == TIER_HOST ? executor->host : executor->slabs[to.slab];
+        *ticket = spill_start(executor->spill, from.offset, slab + to.offset, round_up(bytes, DISK_ALIGNMENT),
+                              op->kind == OP_STORE, &backend->failure);
+    }
+}
+
+void executor_await_all(struct executor *executor) {
+    if (executor->host) {
+        executor->backend->functions->await(executor->backend, INT64_MAX);
+    }
+    if (executor->spill) {
+        spill_await(executor->spill, INT64_MAX, &executor->backend->failure);
+    }
+}

@@ -1,0 +1,115 @@
+#include "base/spill.h"
+
+#include "base/conveyor.h"
+#include "base/file.h"
+#include "base/folder.h"
+#include "base/memory.h"
+
+#include <string.h>
+
+/* Two transfers at once keep a disk busy between them. */
+enum { HELPERS = 2, SLOTS = 48, WINDOW_BYTES = 1 << 20 };
+
+struct job {
+    int64_t offset;
+    char *memory;
+    int64_t bytes;
+    bool writes;
+    bool has_failed;
+    snug_error error;
+};
+
+struct spill {
+    struct file file;
+    struct conveyor *conveyor;
+    int64_t started;
+    int64_t ended;
+    struct job jobs[SLOTS];
+    char *window;
+    int64_t window_offset; /* -1 if it shows nothing */
+    bool is_dirty;
+};
+
+static bool transfer(const struct spill *spill, int64_t offset, char *memory, int64_t bytes, bool writes,
+                     snug_error *error) {
+    return writes ? file_write_at(&spill->file, offset, memory, bytes, error)
+                  : file_read_at(&spill->file, offset, memory, bytes, error);
+}
+
+static void work(void *context, int slot, int thread) {
+    (void)thread;
+    struct spill *spill = context;
+    struct job *job = &spill->jobs[slot];
+    job->has_failed = !transfer(spill, job->offset, job->memory, job->bytes, job->writes, &job->error);
+}
+
+struct spill *spill_open(const char *folder, int64_t bytes, snug_error *error) {
+    struct spill *spill = memory_allocate(1, sizeof *spill, error);
+    if (!spill) {
+        return NULL;
+    }
+    spill->window_offset = -1;
+    spill->window = memory_map(WINDOW_BYTES, error);
+    if (spill->window && folder_create(folder, error) &&
+        file_open_nameless(&spill->file, folder, round_up(bytes, WINDOW_BYTES), error)) {
+        spill->conveyor = conveyor_create(HELPERS, SLOTS, work, spill, error);
+    }
+    if (!spill->conveyor) {
+        spill_close(spill);
+        return NULL;
+    }
+    return spill;
+}
+
+void spill_close(struct spill *spill) {
+    if (spill) {
+        conveyor_free(spill->conveyor);
+        file_close(&spill->file);
+        memory_unmap(spill->window, WINDOW_BYTES);
+        memory_free(spill);
+    }
+}
+
+static bool close_window(struct spill *spill, snug_error *error) {
+    bool ok = !spill->is_dirty || transfer(spill, spill->window_offset, spill->window, WINDOW_BYTES, true, error);
+    spill->is_dirty = false;
+    spill->window_offset = -1;
+    return ok;
+}
+
+void spill_await(struct spill *spill, int64_t ticket, snug_error *failure) {
+    for (; spill->ended < min64(ticket, spill->started); spill->ended++) {
+        const struct job *job = &spill->jobs[conveyor_take(spill->conveyor)];
+        if (job->has_failed) {
+            *failure = job->error;
+        }
+    }
+}
+
+int64_t spill_start(struct spill *spill, int64_t offset, void *memory, int64_t bytes, bool writes,
+                    snug_error *failure) {
+    spill_await(spill, spill->started + 1 - SLOTS, failure);
+    if (close_window(spill, failure)) {
+        spill->jobs[conveyor_vacancy(spill->conveyor)] = (struct job){offset, memory, bytes, writes};
+        conveyor_submit(spill->conveyor);
+        spill->started++;
+    }
+    return spill->started;
+}
+
+bool spill_copy(struct spill *spill, int64_t offset, void *memory, int64_t bytes, bool writes, snug_error *error) {
+    for (int64_t done = 0, count = 0; done < bytes; done += count) {
+        int64_t within = (offset + done) % WINDOW_BYTES;
+        int64_t start = offset + done - within;
+        if (spill->window_offset != start &&
+            !(close_window(spill, error) && transfer(spill, start, spill->window, WINDOW_BYTES, false, error))) {
+            return false;
+        }
+        spill->window_offset = start;
+        spill->is_dirty |= writes;
+        count = min64(bytes - done, WINDOW_BYTES - within);
+        char *theirs = (char *)memory + done;
+        memcpy(writes ? spill->window + within : theirs, writes ? theirs : spill->window + within, (size_t)count);
+    }
+    return true;
+}

@@ -1,0 +1,23 @@
+/* Compiles one request by many strategies. The model is built again only when a size changes. */
+#pragma once
+
+#include "plan/plan.h"
+
+/* Zeroed but for the first two, it is ready. */
+struct compiler {
+    const struct plan_request *request;
+    const struct device *device;
+    struct program built;
+    struct strategy built_for;
+};
+
+/* The plan gets no addresses, and its memory is the least that any placement could take. It is zeroed or an earlier
+ * one, and plan_free is due either way. */
+MUST_CHECK bool compiler_sketch(struct compiler *compiler, struct strategy strategy, struct plan *plan,
+                                snug_error *error);
+/* Verifies and places a sketch. */
+MUST_CHECK bool compiler_finish(const struct compiler *compiler, struct plan *plan, snug_error *error);
+void compiler_free(struct compiler *compiler);
+
+/* Sets the tiers of the values that may be offloaded. `runs` are those of the training segment in an update. */
+void choose_tiers(struct program *program, const struct strategy *strategy, int64_t runs);

@@ -1,0 +1,78 @@
+#include "train/diagnosis.h"
+
+#include "backend/storage.h"
+
+#include <stdio.h>
+
+enum { PIECE = 16 * 1024 };
+
+static bool run_is_finite(struct executor *executor, int id, int64_t offset, int64_t count) {
+    enum value_type type = executor->plan->program.values[id].type;
+    bool is_finite = true;
+    for (int64_t first = 0; is_finite && first < count; first += PIECE) {
+        int64_t part = min64(PIECE, count - first);
+        uint16_t halves[PIECE];
+        float numbers[PIECE];
+        executor_read(executor, id, offset + row_bytes(type, first), type_is_half(type) ? (void *)halves : numbers,
+                      row_bytes(type, part));
+        widen_numbers(numbers, halves, type, 0, part);
+        for (int64_t i = 0; i < part; i++) {
+            is_finite &= isfinite(numbers[i]) != 0;
+        }
+    }
+    return is_finite;
+}
+
+static bool view_is_finite(struct executor *executor, struct view view, const struct run_state *state) {
+    const struct value *value = &executor->plan->program.values[view.value];
+    int64_t rows = live_rows(value, state);
+    int64_t runs = view.columns == value->columns ? 1 : rows;
+    bool is_finite = true;
+    for (int64_t run = 0; is_finite && run < runs; run++) {
+        int64_t offset = member_offset(value, state) + row_bytes(value->type, run * value->columns + view.first);
+        is_finite = run_is_finite(executor, view.value, offset, rows / runs * view.columns);
+    }
+    return is_finite;
+}
+
+void diagnosis_inspect(struct diagnosis *diagnosis, const struct op *op, const struct run_state *state) {
+    const struct program *program = &diagnosis->executor->plan->program;
+    const struct op_descriptor *descriptor = op_describe(op->kind);
+    struct fault *fault = &diagnosis->fault;
+    for (int i = 0, named = 0; i < OPERAND_SCRATCH; i++) {
+        /* A layer is known by its matrix rather than its bias. */
+        const struct value *value = &program->values[op->operands[i].value];
+        if (value->parameter && (!named++ || value->rows > 1)) {
+            diagnosis->parameter = value->parameter;
+        }
+    }
+    for (int i = 0; i < OPERAND_SCRATCH && !fault->is_found; i++) {
+        const struct value *value = &program->values[op->operands[i].value];
+        bool holds_floats = value->type == TYPE_F32 || type_is_half(value->type);
+        if ((op_access(op, i) & ACCESS_WRITE) && holds_floats &&
+            !view_is_finite(diagnosis->executor, op->operands[i], state)) {
+            *fault = (struct fault){true, value->type == TYPE_F16 && op->stage > 0 && !value->parameter};
+            snprintf(fault->place, sizeof fault->place, "the %s '%s' of the op %s at %s, in the %s pass",
+                     precision_name(value->type), descriptor->operands[i].name, descriptor->name,
+                     diagnosis->parameter ? program->parameters[diagnosis->parameter - 1].name : "the input",
+                     op->stage > 0 ? "forward" : "backward");
+        }
+    }
+}
+
+struct fault diagnosis_fault(const struct diagnosis *diagnosis) {
+    return diagnosis->fault.is_found ? diagnosis->fault : (struct fault){true, false, "the sum of the losses"};
+}
+
+void fault_append_advice(snug_error *error, const struct fault *fault, bool has_updated, double learning_rate) {
+    if (fault->is_of_fp16) {
+        error_append(error,
+                     "The activations are too large for fp16, which ends at 65,504. Give --precision bf16 or fp32");
+        error_append(error, has_updated ? "; if they keep growing, also a lower --learning-rate." : ".");
+    } else if (has_updated) {
+        error_append(error, "The likely cause is too high a learning rate. Run again with a --learning-rate below %g.",
+                     learning_rate);
+    } else {
+        error_append(error, "Nothing was trained yet, so the likely cause is in the model's own weights.");
+    }
+}

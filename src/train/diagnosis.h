@@ -1,0 +1,22 @@
+/* Finds where an update that is not finite first goes wrong, by looking at each result as it is made again. */
+#pragma once
+
+#include "backend/executor.h"
+
+struct fault {
+    bool is_found;
+    bool is_of_fp16; /* the forward pass overflowed it, so the weights may well be sound */
+    char place[256];
+};
+
+/* Zeroed but for the first field, it is ready. */
+struct diagnosis {
+    struct executor *executor;
+    int parameter; /* from 1: the last that an op used */
+    struct fault fault;
+};
+
+void diagnosis_inspect(struct diagnosis *diagnosis, const struct op *op, const struct run_state *state);
+struct fault diagnosis_fault(const struct diagnosis *diagnosis);
+/* The likely cause, with what to do. */
+void fault_append_advice(snug_error *error, const struct fault *fault, bool has_updated, double learning_rate);

@@ -1,0 +1,157 @@
+#include "support/plans.h"
+
+#include "base/checksum.h"
+#include "weights/weights.h"
+
+struct model_config shape_named(const char *name) {
+    struct model_config config;
+    assert_ok(model_config_for_arch(name, &config, &failure));
+    return config;
+}
+
+struct model_config random_shape(uint64_t *key) {
+    static const char *const names[] = {"gpt-tiny", "transformer-tiny", "flan-t5-small", "t5-small", "qwen2.5-0.5b"};
+    struct model_config config = shape_named(names[draw(key, 0, COUNT_OF(names) - 1)]);
+    config.layers = (int)draw(key, 1, 4);
+    config.heads = (int)draw(key, 1, 4);
+    config.width = config.heads * 2 * (int)draw(key, 1, 12);
+    config.head_size = 0;
+    config.key_heads = config.key_heads ? 1 : 0;
+    config.lora = (struct lora){draw(key, 0, 3) ? 0 : 3, 6};
+    config.ffn = (int)draw(key, 1, 200);
+    config.vocabulary = (int)draw(key, 2, 900);
+    config.positions = (int)draw(key, 1, 90);
+    config.tied = draw(key, 0, 1);
+    config.attention_dropout = 0.1 * (double)draw(key, 0, 1);
+    config.embedding_dropout = 0.1 * (double)draw(key, 0, 1);
+    config.residual_dropout = 0.1 * (double)draw(key, 0, 1);
+    config.ffn_dropout = 0.1 * (double)draw(key, 0, 1);
+    return config;
+}
+
+struct device cpu_with(int64_t budget) {
+    struct device device;
+    assert_ok(cpu_describe(&device, 2, budget, &failure));
+    device.spill_folder = ".";
+    device.disk_budget_bytes = INT64_MAX;
+    return device;
+}
+
+struct plan plan_for(const struct plan_request *request, const struct device *device) {
+    struct plan plan;
+    assert_ok(plan_search(&plan, request, device, &failure));
+    return plan;
+}
+
+struct plan plan_by(const struct plan_request *request, const struct device *device, struct strategy strategy) {
+    struct plan plan;
+    assert_ok(plan_compile(&plan, request, device, strategy, &failure));
+    return plan;
+}
+
+struct plan_request random_request(uint64_t *key, const struct model_config *config) {
+    static const enum value_type precisions[] = {TYPE_F32, TYPE_F32, TYPE_BF16, TYPE_F16};
+    static const enum value_type frozen[] = {TYPE_F32, TYPE_INT8, TYPE_NF4};
+    struct plan_request request = {PLAN_TRAIN,      config,    config->positions,
+                                   draw(key, 1, 7), .beam = 2, .label_smoothing = 0.1F};
+    request.precision = precisions[draw(key, 0, 3)];
+    request.frozen = frozen[config->lora.rank ? draw(key, 0, 2) : 0];
+    request.optimizer.kind = (enum optimizer_kind)draw(key, 0, OPTIMIZER_SGD);
+    request.optimizer.has_momentum = draw(key, 0, 1);
+    return request;
+}
+
+struct strategy random_strategy(uint64_t *key, const struct plan_request *request, struct plan_split split) {
+    struct strategy strategy = {split};
+    strategy.recomputation.stages = (int)draw(key, 0, 6 * (int64_t)request->model->layers);
+    strategy.recomputation.by_block = draw(key, 0, 1);
+    strategy.offloads = draw(key, 0, 3);
+    for (enum tier tier = 0; tier < TIER_DISK; tier++) {
+        strategy.kept_bytes[tier] = draw(key, 0, 1) ? 0 : draw(key, 0, 200 * KIB * request->model->layers);
+    }
+    strategy.overlap = (enum overlap)max64(draw(key, -2, OVERLAP_NONE), 0);
+    return strategy;
+}
+
+static void add_example(struct feed *feed, const struct plan_request *request, uint64_t *key, int64_t example) {
+    int32_t *tokens = scratch_memory(request->context + 1, sizeof *tokens);
+    for (int i = 0; i <= request->context; i++) {
+        tokens[i] = (int32_t)draw(key, 0, request->model->vocabulary - 1);
+    }
+    struct id_span source = {tokens + 1, request->model->family->has_encoder ? draw(key, 1, request->context) : 0};
+    feed_add_example(feed, source, (struct id_span){tokens, 1 + draw(key, 1, request->context)}, example);
+}
+
+static uint64_t hash_state(struct executor *executor) {
+    const struct program *program = &executor->plan->program;
+    uint64_t hash = 0;
+    for (int id = 1; id < program->value_count; id++) {
+        if (value_is_persistent(&program->values[id])) {
+            int64_t bytes = value_bytes(&program->values[id]);
+            char *content = scratch_memory(bytes, 1);
+            executor_read(executor, id, 0, content, bytes);
+            hash = random_at(hash, hash_bytes(content, bytes));
+        }
+    }
+    return hash;
+}
+
+struct outcome two_updates(const struct plan *plan, const struct plan_request *request, const struct device *device) {
+    struct executor executor;
+    struct feed feed;
+    struct outcome outcome = {0};
+    uint64_t key = 0;
+    assert_ok(executor_open(&executor, plan, device, &failure) && feed_open(&feed, &executor, &failure));
+    weights_initialise(&executor, 3, HOME_MODEL);
+    for (int64_t step = 1; step <= 2; step++) {
+        struct run_state state = {.dropout_key = key, .loss_scale = 0.01F, .update = {1e-4, 0.9, 0.95, 0.1, step, 1}};
+        for (int64_t example = 0; example < request->sequences; example++) {
+            bool has_more = example + 1 < request->sequences;
+            add_example(&feed, request, &key, example);
+            if (!has_more || !feed_has_room(&feed, SEGMENT_TRAIN, request->context,
+                                            request->model->family->has_encoder ? request->context : 0)) {
+                feed_train(&feed, &state, has_more);
+            }
+        }
+        outcome.totals = feed_read_totals(&feed);
+        executor_run(&executor, SEGMENT_UPDATE, &state);
+    }
+    add_example(&feed, request, &key, 0);
+    outcome.validation_loss = feed_run_loss(&feed, SEGMENT_EVALUATE, &(struct run_state){0});
+    outcome.state = hash_state(&executor);
+    assert_ok(executor_check(&executor, &failure));
+    feed_close(&feed);
+    executor_close(&executor);
+    return outcome;
+}
+
+bool same_outcomes(struct outcome a, struct outcome b) {
+    return a.totals.loss == b.totals.loss && a.totals.squared_norm == b.totals.squared_norm &&
+           a.validation_loss == b.validation_loss && a.state == b.state;
+}
+
+void check_strategies_change_no_bit(struct device device, int seeds, bool in_fp32) {
+    int64_t offloaded[TIER_COUNT] = {0};
+    device.spill_folder = ".";
+    for (uint64_t seed = 0; seed < (uint64_t)seeds; seed++) {
+        uint64_t key = seed;
+        struct model_config config = random_shape(&key);
+        config.positions = device_is_gpu(&device) ? config.positions % 8 + 1 : config.positions;
+        struct plan_request request = random_request(&key, &config);
+        request.precision = in_fp32 ? TYPE_F32 : request.precision;
+        struct plan_split split = {draw(&key, 1, 3), draw(&key, 1, 200), draw(&key, 1, 3)};
+        struct plan plain = plan_by(&request, &device, (struct strategy){split});
+        struct plan other = plan_by(&request, &device, random_strategy(&key, &request, split));
+        struct outcome expected = two_updates(&plain, &request, &device);
+        check(same_outcomes(two_updates(&other, &request, &device), expected), "seed %d differs", (int)seed);
+        plan_separate_values(&other);
+        check(device_is_gpu(&device) || same_outcomes(two_updates(&other, &request, &device), expected),
+              "seed %d differs in the checking mode", (int)seed);
+        for (enum tier tier = 0; tier < TIER_COUNT; tier++) {
+            offloaded[tier] += other.placement.bytes[tier];
+        }
+        plan_free(&plain);
+        plan_free(&other);
+    }
+    assert_true(offloaded[TIER_DISK] > 0 && (offloaded[TIER_HOST] > 0) == device_is_gpu(&device));
+}

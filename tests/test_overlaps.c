@@ -1,0 +1,124 @@
+/* A checker of placements that knows nothing of lifetimes. It plays a run, marks each line of memory with the matrix
+ * last written there, and requires every read to find its own mark. */
+#include "support/plans.h"
+
+struct arena {
+    const struct plan *plan;
+    int *owners[TIER_COUNT];
+    int *travels; /* by value: the transfers under way that use it */
+    bool clash;
+};
+
+static void touch(struct arena *arena, int id, int member, bool writes) {
+    const struct value *value = &arena->plan->program.values[id];
+    member = value->members > 1 ? member : 0;
+    int64_t offset = arena->plan->placement.addresses[id].offset + member * member_bytes(value);
+    int64_t end = offset + member_bytes(value);
+    assert_true(offset % HOST_ALIGNMENT == 0 && end <= arena->plan->placement.bytes[value->tier]);
+    for (int64_t line = offset / HOST_ALIGNMENT; line * HOST_ALIGNMENT < end; line++) {
+        int *owner = &arena->owners[value->tier][line];
+        int mark = id * MOST_GROUP + member;
+        arena->clash |= *owner != mark && (!writes || arena->travels[*owner / MOST_GROUP] > 0);
+        *owner = mark;
+    }
+}
+
+/* An op may write at any moment while it reads, so all its operands must be whole afterwards. */
+static void play_op(struct arena *arena, const struct op *op, int member, bool is_repeat) {
+    for (int pass = 0; pass < 3; pass++) {
+        for (int i = 0; i < OPERAND_COUNT; i++) {
+            int access =
+                op_access(op, i) | (op->operands[i].merge == MERGE_ADD_ON_REPEAT && is_repeat ? ACCESS_READ : 0);
+            if (access & (pass == 0 ? ACCESS_READ : pass == 1 ? ACCESS_WRITE : ACCESS_READ | ACCESS_WRITE)) {
+                touch(arena, op->operands[i].value, member, pass == 1);
+            }
+            arena->clash |= access && !op_is_transfer(op) && arena->travels[op->operands[i].value] > 0;
+        }
+    }
+}
+
+static void play_transfer(struct arena *arena, const struct op *op, int members) {
+    for (int member = 0; member < members; member++) {
+        play_op(arena, op, member, false);
+    }
+    for (int end = TRANSFER_FAR; end <= TRANSFER_NEAR; end++) {
+        arena->travels[op->operands[end].value] += op->kind == OP_AWAIT ? -1 : 1;
+        arena->clash |= arena->travels[op->operands[end].value] > 1;
+    }
+}
+
+static void play_run(struct arena *arena, const struct segment *segment, bool is_repeat, bool is_last) {
+    const struct op *ops = arena->plan->program.ops;
+    int members = (int)max64(segment->group, 1);
+    for (int i = 0; i < members * PORT_RESULT; i++) {
+        touch(arena, segment->ports[i % PORT_RESULT], i / PORT_RESULT, true);
+    }
+    for (int first = segment->first_op, end = 0; first < segment->end_op; first = end) {
+        end = program_stage_end(&arena->plan->program, segment, first);
+        for (int member = 0; member < (ops[first].stage ? members : 1); member++) {
+            for (const struct op *op = ops + first; op < ops + end; op++) {
+                if (op_is_transfer(op) && (op->when == WHEN_ALWAYS || is_repeat)) {
+                    play_transfer(arena, op, members);
+                } else if (op->when == WHEN_ALWAYS || (op->when == WHEN_LAST && is_last && member + 1 == members)) {
+                    play_op(arena, op, member, is_repeat || member > 0);
+                }
+            }
+        }
+    }
+    for (enum port port = PORT_RESULT; is_last && port < PORT_COUNT; port++) {
+        touch(arena, segment->ports[port], 0, false);
+    }
+}
+
+static bool has_clash(const struct plan *plan) {
+    struct arena arena = {plan, .travels = scratch_memory(plan->program.value_count, sizeof(int))};
+    for (enum tier tier = 0; tier < TIER_COUNT; tier++) {
+        arena.owners[tier] = scratch_memory(plan->placement.bytes[tier] / HOST_ALIGNMENT, sizeof(int));
+    }
+    for (int value = 1; value < plan->program.value_count; value++) {
+        if (value_is_persistent(&plan->program.values[value])) {
+            touch(&arena, value, 0, true);
+        }
+    }
+    for (int turn = 0; turn < 2 * SEGMENT_COUNT; turn++) {
+        const struct segment *segment = &plan->program.segments[turn % SEGMENT_COUNT];
+        for (int64_t run = 0, runs = min64(segment->repeats, 2); run < runs; run++) {
+            play_run(&arena, segment, run > 0, run + 1 == runs);
+        }
+    }
+    return arena.clash;
+}
+
+TEST(no_value_overwrites_one_that_is_still_needed_or_is_used_on_its_way) {
+    for (uint64_t seed = 0; seed < (uint64_t)rounds(60); seed++) {
+        uint64_t key = seed;
+        struct device device = cpu_with(GIB);
+        struct model_config config = random_shape(&key);
+        struct plan_request request = random_request(&key, &config);
+        request.purpose = (enum plan_purpose)(seed % 5 % 3 * (seed % 5 < 3));
+        device.own.total_bytes = draw(&key, 0, 1) * GIB; /* which gives it a host tier */
+        struct plan_split split = {draw(&key, 1, 3), draw(&key, 1, 200), draw(&key, 1, 3)};
+        struct plan plan = plan_by(&request, &device, random_strategy(&key, &request, split));
+        check(!has_clash(&plan), "values overlap for seed %d", (int)seed);
+        plan_free(&plan);
+    }
+}
+
+TEST(the_checker_sees_planted_overlaps_and_a_missing_wait) {
+    struct model_config config = shape_named("gpt-tiny");
+    struct device device = cpu_with(GIB);
+    const struct plan_request request = {PLAN_TRAIN, &config, 8, 1};
+    for (int fault = 0; fault < 3; fault++) {
+        struct plan plan = plan_by(&request, &device, (struct strategy){{1, 8}, .offloads = fault == 2});
+        struct op *op = plan.program.ops;
+        assert_false(has_clash(&plan));
+        plan.program.segments[SEGMENT_TRAIN].repeats = fault == 0 ? 2 : 1; /* gradients share memory with activations */
+        plan.program.segments[SEGMENT_TRAIN].group = fault == 1 ? 2 : 1;
+        while (fault == 2 && op->kind != OP_AWAIT) {
+            op++;
+        }
+        op->when = fault == 2 ? WHEN_REPEATED : op->when;
+        assert_true(has_clash(&plan));
+        plan_free(&plan);
+    }
+}
