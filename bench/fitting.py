@@ -34,6 +34,7 @@ class Trainer:
         stack.callback(self.process.kill)
         self.plan = self.read_line()
         self.losses: list[float] = []
+        self.turns: list[tuple[float, float]] = []
         self.seconds = 0.0
         self.process.send_signal(signal.SIGSTOP)
 
@@ -42,14 +43,16 @@ class Trainer:
         return json.loads(self.process.stdout.readline() or sys.exit("snug train failed"))
 
     def take_turn(self) -> None:
-        """The first update has the start's time in it, and does not count."""
-        start = time.perf_counter()
+        start = time.monotonic()
         self.process.send_signal(signal.SIGCONT)
         has_line = select.select([self.process.stdout], [], [], TURN_SECONDS)[0]
         self.process.send_signal(signal.SIGSTOP)
-        self.seconds += (time.perf_counter() - start) * bool(self.losses)
+        self.turns.append((start, time.monotonic()))
         if has_line:
-            self.losses.append(self.read_line()["loss"])
+            step = self.read_line()
+            began = self.turns[-1][1] - step["seconds"]  # by the clock, which ran while it was stopped
+            self.seconds += sum(max(0, end - max(start, began)) for start, end in self.turns)
+            self.losses.append(step["loss"])
 
     def figure(self, file: str, name: str) -> int:
         return int(Path(f"/proc/{self.process.pid}/{file}").read_text().split(f"\n{name}:")[1].split()[0])
@@ -62,12 +65,12 @@ def gpt2_large(scratch: Path, updates: int) -> list[tuple[str, str, str, bool]]:
     with ExitStack() as stack:
         ample = Trainer([*options, f"--out={scratch}/ample", "--recompute=none", "--offload=none"], stack)
         tight = Trainer([*options, f"--out={scratch}/tight", f"--memory={BUDGET}"], stack)
-        for count in range(1, updates + 2):
+        for count in range(1, updates + 1):
             while waiting := [side for side in (ample, tight) if len(side.losses) < count]:
                 for side in waiting:
                     side.take_turn()
         peaks = [side.figure("status", "VmHWM") * 1024 for side in (ample, tight)]
-        read = tight.figure("io", "read_bytes") / (updates + 1)
+        read = tight.figure("io", "read_bytes") / updates
     ratio = ample.seconds / tight.seconds
     error = max(abs(ours - its) for ours, its in zip(tight.losses, ample.losses, strict=True))
     speeds = " against ".join(f"{8192 * updates / side.seconds:.1f}" for side in (tight, ample))
@@ -90,7 +93,13 @@ def flan_t5_xxl(scratch: Path, updates: int) -> list[tuple[str, str, str, bool]]
     start = time.perf_counter()
     subprocess.run([SNUG, "plan", *XXL, f"--spill-dir={scratch}"], stdout=subprocess.DEVNULL, check=True)
     searching = time.perf_counter() - start
-    options = [*XXL, "--batch-examples=8", f"--steps={updates + 1}", f"--threads={THREADS}", f"--spill-dir={scratch}"]
+    options = [
+        *XXL,
+        "--batch-examples=8",
+        f"--steps={max(updates, 2)}",
+        f"--threads={THREADS}",
+        f"--spill-dir={scratch}",
+    ]
     output = subprocess.run([SNUG, "bench", "--json", *options], stdout=subprocess.PIPE, check=True).stdout
     plan, *_, result = map(json.loads, output.splitlines())
     peak, planned = result["host_peak_bytes"], result["predicted_host_peak_bytes"]
@@ -99,7 +108,7 @@ def flan_t5_xxl(scratch: Path, updates: int) -> list[tuple[str, str, str, bool]]
     )
     return [
         ("snug plan for flan-t5-xxl, with its suggestions", f"{searching:.2f} s", "1", searching < 1),
-        ("its adapters on int8 in 4 GiB", speed, "it trains", result["updates"] > updates),
+        ("its adapters on int8 in 4 GiB", speed, "it trains", result["updates"] >= 2),
         ("its peak", f"{peak >> 20:,} MiB, planned {planned >> 20:,}", "4,096", peak <= BUDGET),
     ]
 
@@ -108,7 +117,7 @@ def main() -> None:
     cases = {"gpt2-large": gpt2_large, "flan-t5-xxl": flan_t5_xxl}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cases", nargs="+", choices=cases, default=list(cases))
-    parser.add_argument("--updates", type=int, default=1, help="that are timed, after a first")
+    parser.add_argument("--updates", type=int, default=1)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory(dir=ROOT / "build") as scratch:
         rows = [row for name in arguments.cases for row in cases[name](Path(scratch), arguments.updates)]

@@ -114,14 +114,17 @@ static void compare_gradient(struct match *match, const struct parameter *parame
 
 static void compare_backward(struct match *match) {
     copy_to_reference(match, ROLE_GRADIENT);
-    for (int last = 0; last < 2; last++) {
-        for (int i = 0; i < match->program->segments[SEGMENT_TRAIN].end_op; i++) {
-            const struct op *op = &match->program->ops[i];
-            if (op->kind == OP_TOTAL) {
-                last ? compare_outputs(match, op) : reference_run(&match->reference, op);
-            }
+    const struct op *ops = match->program->ops;
+    const struct op *measure = NULL; /* all of these write one value */
+    for (const struct op *op = ops; op < ops + match->program->segments[SEGMENT_TRAIN].end_op; op++) {
+        if (op->kind == OP_TOTAL) {
+            reference_run(&match->reference, op);
+            measure = op->squares ? op : measure;
         }
     }
+    check(measure, "no gradient is measured");
+    compare_outputs(match, measure);
+    compare_outputs(match, ops + match->program->segments[SEGMENT_TRAIN].end_op - 1);
     for (int i = 0; i < match->program->parameter_count; i++) {
         if (!match->program->parameters[i].is_frozen) {
             compare_gradient(match, &match->program->parameters[i], 1 + match->reference.state.is_repeat);

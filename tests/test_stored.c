@@ -28,6 +28,8 @@ TEST(a_run_of_version_1_resumes_as_that_version_did_with_its_store_or_a_rebuilt_
         snug_ok("verify run");
         snug_ok("generate --model run/model --prompt The --max-tokens 3");
         assert_ok(!rebuilds || folder_remove("run/data", &failure));
+        /* This rewrites run.yml with the options that have come since, and saves no checkpoint. */
+        snug_ok("train run --steps 2 <'" FIXTURE "/text.txt'");
         assert_snug_says(0, "Resuming from run/checkpoints/step-000000002",
                          "train run --steps 4 <'" FIXTURE "/text.txt'");
         assert_near(number_at(json_array_get(metrics_of("run", "step"), 3), "loss"), loss_of_step_4, 1e-5);

@@ -157,7 +157,9 @@ bool device_choose_precision(const struct device *device, const snug_options *op
                     "%s (%s) has no bf16, which needs a card of the RTX 30 series or later. Give --precision %s.",
                     device->name, device->detail, half_is_faster ? "fp16" : "fp32");
     }
-    if (type_is_half(*precision) && !half_is_faster) {
+    if (type_is_half(*precision) && options->command & (COMMAND_GENERATE | COMMAND_TRANSLATE)) {
+        report(observer, SNUG_EVENT_WARNING, "decoding is always in fp32. To save memory, give --quantize.");
+    } else if (type_is_half(*precision) && !half_is_faster) {
         report(observer, SNUG_EVENT_WARNING,
                "%s saves memory but no time on %s (%s), which %s. Converting makes it somewhat slower than fp32.",
                precision_name(*precision), device->name, device->detail,

@@ -1,86 +1,13 @@
-/* The search for the fastest strategy that fits. Every candidate is the real program, measured but not placed.
- *
- * Memory is nearly linear in each choice, so a few candidates settle how much to recompute or to keep. */
-#include "plan/compiler.h"
+/* The search for the fastest strategy that fits: which splits to try, and placing the best. */
+#include "plan/candidates.h"
 
-#include <math.h>
 #include <stdlib.h>
 
-enum { LEAST_LOSS_CHUNK_ROWS = 16, MOST_REFINEMENTS = 4, MOST_PLACEMENTS = 6 };
+enum { LEAST_LOSS_CHUNK_ROWS = 16, MOST_PLACEMENTS = 6 };
 
-/* Ratios of time. Among equals, the first and simplest candidate wins. */
-static const double FASTER = 0.9999;
-static const double CLEARLY_FASTER = 0.995;
+/* Ratios of time. */
 static const double AS_GOOD_AS_AMPLE = 1.03;
 static const double WORTH_KEEPING = 1.1; /* an efficient micro-batch, or a resumed run's order of summation */
-
-struct verdict {
-    struct strategy strategy;
-    bool fits; /* in memory */
-    bool lacks_disk;
-    int64_t spare[TIER_DISK]; /* negative for what is lacking */
-    int64_t trained_bytes;    /* of weights and gradients on the device */
-    int64_t activation_bytes; /* at the peak */
-    int stages;
-    double seconds;
-};
-
-struct search {
-    struct compiler compiler;
-    const struct plan_request *request;
-    const struct device *device;
-    int64_t margins[TIER_DISK]; /* for the gaps that placing has been seen to leave */
-    struct plan *plan;          /* the last candidate */
-    struct verdict best;
-    snug_error *error;
-    bool has_failed;
-};
-
-static double seconds_of(const struct search *search, const struct plan *plan) {
-    return plan_update_cost(plan, search->request, search->device, &search->device->typical_rates).seconds;
-}
-
-static int64_t spare_in(const struct device *device, const struct plan *plan, enum tier tier) {
-    return tier == TIER_DEVICE     ? device->budget_bytes - plan->peak_bytes
-           : device_is_gpu(device) ? device->host_budget_bytes - plan->host_peak_bytes
-                                   : 0;
-}
-
-static bool beats(const struct verdict *a, const struct verdict *b, double ratio) {
-    return a->fits && (!b->fits || (a->lacks_disk == b->lacks_disk ? a->seconds < ratio * b->seconds : b->lacks_disk));
-}
-
-static bool may_beat_best(const struct search *search, struct verdict verdict) {
-    verdict.fits = true;
-    verdict.lacks_disk = false;
-    return !search->has_failed && beats(&verdict, &search->best, CLEARLY_FASTER);
-}
-
-static struct verdict weigh(struct search *search, struct strategy strategy) {
-    struct verdict verdict = {strategy};
-    struct plan *plan = search->plan;
-    search->has_failed = search->has_failed || !compiler_sketch(&search->compiler, strategy, plan, search->error);
-    if (!search->has_failed) {
-        const struct program *program = &plan->program;
-        verdict.fits = !plan->placement.is_oversized;
-        for (enum tier tier = 0; tier < TIER_DISK; tier++) {
-            verdict.spare[tier] = spare_in(search->device, plan, tier) - search->margins[tier];
-            verdict.fits &= verdict.spare[tier] >= 0;
-        }
-        for (const struct value *value = program->values; value < program->values + program->value_count; value++) {
-            bool is_trained = (value->role == ROLE_WEIGHT || value->role == ROLE_GRADIENT) && !value->is_copy;
-            verdict.trained_bytes += is_trained ? round_up(value_bytes(value), DISK_ALIGNMENT) : 0;
-        }
-        for (int i = 0; i < program->segments[SEGMENT_TRAIN].end_op; i++) {
-            verdict.stages = (int)max64(verdict.stages, program->ops[i].stage);
-        }
-        verdict.activation_bytes = plan->placement.peak_bytes_by_role[ROLE_ACTIVATION];
-        verdict.lacks_disk = plan->placement.bytes[TIER_DISK] > search->device->disk_budget_bytes;
-        verdict.seconds = seconds_of(search, plan);
-        search->best = beats(&verdict, &search->best, FASTER) ? verdict : search->best;
-    }
-    return verdict;
-}
 
 static int64_t most_sequences(const struct search *search) {
     const struct plan_request *request = search->request;
@@ -103,148 +30,8 @@ static struct strategy plain(const struct search *search, int64_t sequences, int
                              .hypotheses = 1};
 }
 
-static bool may_recompute(const struct search *search) {
-    return search->request->purpose == PLAN_TRAIN && search->request->recompute != RECOMPUTE_NONE;
-}
-
-static bool may_offload(const struct search *search) {
-    return !search->request->forbids_offload && (search->device->spill_folder || device_is_gpu(search->device));
-}
-
 static int64_t small_bytes(const struct search *search) {
     return search->device->budget_bytes / 3;
-}
-
-/* All that can go does, as far as it can. */
-static struct strategy offloaded(const struct search *search, struct strategy strategy) {
-    strategy.offloads = true;
-    strategy.kept_bytes[TIER_HOST] = search->device->spill_folder ? 0 : INT64_MAX / 4;
-    return strategy;
-}
-
-/* One choice that is a number, with a candidate at which it fits and one at which it does not. */
-struct bracket {
-    struct strategy (*set)(const struct search *search, struct strategy strategy, int64_t number);
-    struct verdict good;
-    int64_t good_at;
-    struct verdict bad;
-    int64_t bad_at;
-};
-
-/* The method of false position, with the Illinois rule against creeping. */
-static struct verdict close_in(struct search *search, struct bracket b) {
-    for (int step = 0; step < MOST_REFINEMENTS && may_beat_best(search, b.bad); step++) {
-        double good = (double)b.good.spare[TIER_DEVICE];
-        double bad = (double)b.bad.spare[TIER_DEVICE];
-        int64_t at = b.good_at + (int64_t)((bad < 0 ? good / (good - bad) : 0.5) * (double)(b.bad_at - b.good_at));
-        if (at == b.good_at) {
-            break;
-        }
-        struct verdict verdict = weigh(search, b.set(search, b.good.strategy, at));
-        b.bad.spare[TIER_DEVICE] /= 2;
-        *(verdict.fits ? &b.good : &b.bad) = verdict;
-        *(verdict.fits ? &b.good_at : &b.bad_at) = at;
-    }
-    return b.good;
-}
-
-static struct strategy with_stages(const struct search *search, struct strategy strategy, int64_t stages) {
-    (void)search;
-    strategy.recomputation.stages = (int)stages;
-    return strategy;
-}
-
-/* From a candidate that may not fit, to the one with the least recomputation that does, if any. */
-static struct verdict recompute_least(struct search *search, struct verdict start) {
-    struct verdict all = start;
-    bool is_forced = start.strategy.recomputation.stages > 0;
-    for (int by_block = is_forced; by_block < 2 && !all.fits && may_recompute(search) && may_beat_best(search, all);
-         by_block++) {
-        if (by_block && -all.spare[TIER_DEVICE] > all.activation_bytes) {
-            break;
-        }
-        all.strategy.recomputation = (struct recomputation){start.stages, by_block};
-        all = weigh(search, all.strategy);
-        if (all.fits && !is_forced) {
-            return close_in(search, (struct bracket){with_stages, all, start.stages, start, 0});
-        }
-    }
-    return all;
-}
-
-/* What is kept adds no more than its own size. */
-static struct verdict keep_most(struct search *search, struct verdict verdict) {
-    for (enum tier tier = 0; tier < TIER_DISK; tier++) {
-        verdict.strategy.kept_bytes[tier] += verdict.spare[tier];
-    }
-    return verdict.fits ? weigh(search, verdict.strategy) : verdict;
-}
-
-/* It adds less if it was the one whose copy made the peak, as an embedding's does in the update. */
-static void keep_more(struct search *search, struct strategy start) {
-    for (enum overlap overlap = start.overlap; overlap <= max64(start.overlap, OVERLAP_BUT_UPDATE); overlap++) {
-        int64_t low = start.kept_bytes[TIER_DEVICE];
-        int64_t high = search->device->budget_bytes - search->device->own.reserve_bytes;
-        for (int step = 0; step < MOST_REFINEMENTS; step++) {
-            struct strategy strategy = start;
-            strategy.overlap = overlap;
-            strategy.kept_bytes[TIER_DEVICE] = low + (high - low) / 2;
-            struct verdict verdict = weigh(search, strategy);
-            *(verdict.fits ? &low : &high) = strategy.kept_bytes[TIER_DEVICE];
-            if (!verdict.fits && !may_beat_best(search, verdict)) {
-                return;
-            }
-        }
-    }
-}
-
-/* A smaller micro-batch, or recomputation, may leave room to keep nearly all. */
-static void refine_offload(struct search *search, struct plan_split smallest) {
-    const struct strategy start = search->best.strategy;
-    for (int variant = 0; start.offloads && variant < 2 + may_recompute(search); variant++) {
-        struct strategy strategy = start;
-        strategy.split = variant > 0 ? smallest : start.split;
-        strategy.recomputation.stages = variant == 2 ? INT32_MAX : start.recomputation.stages;
-        if (variant == 0 || start.split.group == 1) {
-            keep_more(search, strategy);
-        }
-    }
-    if (start.offloads) {
-        keep_most(search, search->best);
-    }
-}
-
-/* Everything is recomputed, so that a group keeps only the inputs of its stages. */
-static void try_groups(struct search *search, struct strategy strategy) {
-    int64_t count = divide_up(search->request->sequences, strategy.split.micro_batch_sequences);
-    struct verdict last = {0};
-    strategy.recomputation.stages = INT32_MAX;
-    for (int64_t most = MOST_GROUP; most > 0 && !search->has_failed; most = strategy.split.group / 2) {
-        strategy.split.group = even_part(count, most);
-        struct verdict verdict = keep_most(search, weigh(search, strategy));
-        if (last.fits && !beats(&verdict, &last, CLEARLY_FASTER)) {
-            return;
-        }
-        last = verdict;
-    }
-}
-
-static void try_split(struct search *search, struct verdict start, bool may_group) {
-    struct verdict recomputed = recompute_least(search, start);
-    if (start.fits || !may_offload(search) || !may_beat_best(search, start)) {
-        return;
-    }
-    struct verdict bare = weigh(search, offloaded(search, start.strategy));
-    keep_most(search, recompute_least(search, bare));
-    if (may_recompute(search) && bare.trained_bytes < search->device->budget_bytes && !recomputed.fits) {
-        struct strategy without_optimizer = bare.strategy;
-        without_optimizer.kept_bytes[TIER_DEVICE] = bare.trained_bytes;
-        without_optimizer.kept_bytes[TIER_HOST] += max64(bare.spare[TIER_HOST], 0);
-        recompute_least(search, weigh(search, without_optimizer));
-    }
-    if (may_group && may_recompute(search) && may_beat_best(search, recomputed)) {
-        try_groups(search, bare.strategy);
-    }
 }
 
 /* The loss's chunk is cut only if its logits would take much of the memory, and at first not far. */
@@ -273,7 +60,7 @@ static void try_micro_batches(struct search *search, int64_t chunk_rows, double 
             struct verdict before = search->best;
             struct strategy strategy = plain(search, n, chunk_rows);
             strategy.small_bytes = small_bytes(search);
-            try_split(search, weigh(search, strategy), true);
+            try_savings(search, weigh(search, strategy), true);
             pays = beats(&search->best, &before, CLEARLY_FASTER) || (is_down && !search->best.fits);
         }
     }
@@ -314,7 +101,7 @@ static void try_all(struct search *search, double ample_seconds) {
          overlap++) {
         struct strategy strategy = plain(search, fewest_sequences(search), LEAST_LOSS_CHUNK_ROWS);
         strategy.overlap = overlap;
-        try_split(search, weigh(search, strategy), true);
+        try_savings(search, weigh(search, strategy), true);
     }
     if (search->best.fits) {
         refine_offload(search,
@@ -338,7 +125,7 @@ static void choose(struct search *search, double ample_seconds) {
             if (start.fits && strategy.split.group <= 1) {
                 return;
             }
-            try_split(search, start, false);
+            try_savings(search, start, false);
             strategy.small_bytes = 0;
         }
         refine_offload(search, strategy.split);
@@ -420,12 +207,13 @@ static void place_least(struct search *search) {
 static void search_plan(struct search *search) {
     struct strategy ample = plain(search, most_sequences(search), search->device->best_loss_chunk_rows);
     ample.hypotheses = 0;
-    if (has_earlier_split(search) && search->request->earlier.group <= 1) {
+    struct verdict verdict = weigh(search, ample);
+    if (has_earlier_split(search)) {
         ample.split = search->request->earlier;
     }
-    struct verdict verdict = weigh(search, ample);
-    bool is_resumed_group = has_earlier_split(search) && search->request->earlier.group > 1;
-    if (verdict.fits && !is_resumed_group && place(search, ample)) {
+    /* A group is worth keeping only for what it saves, which `choose` weighs. */
+    if (ample.split.group <= 1 && (has_earlier_split(search) ? weigh(search, ample) : verdict).fits &&
+        place(search, ample)) {
         return;
     }
     if (!place_best(search, verdict.seconds)) {

@@ -165,6 +165,12 @@ static bool report_validation(struct loop *loop, struct validation validation, j
                     signature ? "\nBLEU's signature: " : "", signature ? signature : "");
     run->metrics.validated_step = run->record.step;
     run->metrics.validation = validation;
+    if (!isfinite(validation.loss) && !(validation.chrf > 0)) {
+        report(run->observer, SNUG_EVENT_WARNING, "the validation loss is not finite. %s",
+               run->settings.planned.request.precision == TYPE_F16
+                   ? "Give --precision bf16 or fp32."
+                   : "Training may have diverged: lower --learning-rate.");
+    }
     if (validation.loss < loop->best_validation_loss) {
         loop->best_validation_loss = validation.loss;
         loop->best_step = run->record.step;

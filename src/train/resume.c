@@ -32,14 +32,17 @@ static bool differs(const json_t *saved, const json_t *current, const char *part
     return strcmp(entry_of(saved, part, name), entry_of(current, part, name)) != 0;
 }
 
-/* An option that came after the checkpoint's release had its default then. */
-static bool is_new_default(const json_t *saved, const json_t *current, const char *name) {
+/* An option that came after the checkpoint's release had its default then. A run file may since have spelled that out.
+ */
+static bool is_new_default(const json_t *saved, const json_t *current, const struct option_spec *spec) {
     const json_t *given = json_object_get(current, "given");
-    bool is_new = json_lacks(json_object_get(saved, "options"), name);
-    for (size_t i = 0; is_new && i < json_array_size(given); i++) {
-        is_new = strcmp(json_string_value(json_array_get(given, i)), name) != 0;
+    bool is_given = false;
+    for (size_t i = 0; i < json_array_size(given); i++) {
+        is_given |= strcmp(json_string_value(json_array_get(given, i)), spec->name) == 0;
     }
-    return is_new;
+    return json_lacks(json_object_get(saved, "options"), spec->name) &&
+           (!is_given ||
+            strcmp(entry_of(current, "options", spec->name), spec->fallback ? spec->fallback : "not set") == 0);
 }
 
 /* The checksums of aligned files are kept under the options that they stand in for. */
@@ -58,7 +61,7 @@ bool resume_check(const struct run_folder *folder, const char *checkpoint, const
     for (const struct option_spec *spec = option_table; spec < option_table + option_count; spec++) {
         const char *part = spec->resume == RESUME_SAME_CONTENT ? "contents" : "options";
         if (spec->resume > RESUME_SAME_CONTENT || !differs(saved, current, part, spec->name) ||
-            is_new_default(saved, current, spec->name)) {
+            is_new_default(saved, current, spec)) {
             continue;
         }
         if (same) {
@@ -120,7 +123,7 @@ bool resume_record_changes(const struct run_folder *folder, const struct run_rec
                            const struct run_record *current, const snug_observer *observer, snug_error *error) {
     struct changes changes = {json_object()};
     for (const struct option_spec *spec = option_table; spec < option_table + option_count; spec++) {
-        if (spec->resume == RESUME_RECORDED && !is_new_default(saved->identity, current->identity, spec->name)) {
+        if (spec->resume == RESUME_RECORDED && !is_new_default(saved->identity, current->identity, spec)) {
             note_change(&changes, spec->name, entry_of(saved->identity, "options", spec->name),
                         entry_of(current->identity, "options", spec->name));
         }
