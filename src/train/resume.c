@@ -32,6 +32,17 @@ static bool differs(const json_t *saved, const json_t *current, const char *part
     return strcmp(entry_of(saved, part, name), entry_of(current, part, name)) != 0;
 }
 
+/* What an option was in effect before it existed. */
+static const char *former_value(const struct option_spec *spec) {
+    static const char *const worked_out[][2] = {{"beta1", "0.9"}, {"beta2", "0.95"}};
+    for (int i = 0; i < COUNT_OF(worked_out); i++) {
+        if (strcmp(spec->name, worked_out[i][0]) == 0) {
+            return worked_out[i][1];
+        }
+    }
+    return spec->fallback ? spec->fallback : "not set";
+}
+
 /* An option that came after the checkpoint's release had its default then. A run file may since have spelled that out.
  */
 static bool is_new_default(const json_t *saved, const json_t *current, const struct option_spec *spec) {
@@ -41,8 +52,7 @@ static bool is_new_default(const json_t *saved, const json_t *current, const str
         is_given |= strcmp(json_string_value(json_array_get(given, i)), spec->name) == 0;
     }
     return json_lacks(json_object_get(saved, "options"), spec->name) &&
-           (!is_given ||
-            strcmp(entry_of(current, "options", spec->name), spec->fallback ? spec->fallback : "not set") == 0);
+           (!is_given || strcmp(entry_of(current, "options", spec->name), former_value(spec)) == 0);
 }
 
 /* The checksums of aligned files are kept under the options that they stand in for. */

@@ -29,20 +29,22 @@ static bool supply_from_store(struct update *update, snug_error *error) {
     return true;
 }
 
-/* A checkpoint that no finite update has followed has the very weights that fail. */
+/* A checkpoint that no finite update has followed has the very weights that fail. It makes way, if there is another. */
 static void leave_last_good_checkpoint(struct run *run, const struct fault *fault, snug_error *error) {
     struct found_checkpoint suspect = {0};
     struct names paths = {0};
     snug_error ignored;
-    struct path newest = checkpoint_path(&run->folder, run->saved_step);
-    if (run->has_unproven_checkpoint && !fault->is_of_fp16 && names_add(&suspect.damaged, newest.text, &ignored) &&
+    int64_t count = checkpoints_list(run->folder.path, &paths, &ignored) ? paths.count : 0;
+    if (count > 1 && run->has_unproven_checkpoint && !fault->is_of_fp16 &&
+        names_add(&suspect.damaged, paths.items[count - 1], &ignored) &&
         checkpoint_set_aside(&run->folder, &suspect, &ignored)) {
         error_append(error, "\nThe checkpoint of step %s has the weights that fail, and is moved to %s.",
                      format_count(run->saved_step).text, run_path(&run->folder, RUN_DAMAGED_NAME).text);
+        count--;
     }
-    if (checkpoints_list(run->folder.path, &paths, &ignored) && paths.count > 0) {
+    if (count > 0) {
         error_append(error, "\nThe run resumes from %s. If it fails again, delete that, or choose another --out.",
-                     paths.items[paths.count - 1]);
+                     paths.items[count - 1]);
     }
     names_free(&paths);
     found_checkpoint_free(&suspect);
