@@ -66,6 +66,7 @@ check-full: gpu-tools ## The tests with ten times the seeds, older processors, a
 	@scripts/setup.sh oclgrind
 	@SNUG_TEST_EFFORT=10 SNUG_TEST_GPUS=all scripts/test.sh build
 	@$(MAKE) sanitize SANITIZED="$(SLOW_SANITIZED)"
+	@SNUG_TEST_EFFORT=6 $(MAKE) lint
 	@scripts/emulate.sh
 	@$(PEERS)/python -m pytest -q -rs tests/conformance
 

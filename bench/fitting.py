@@ -32,6 +32,8 @@ class Trainer:
             subprocess.Popen([SNUG, "train", "--json", *options], stdout=subprocess.PIPE, bufsize=0)
         )
         stack.callback(self.process.kill)
+        assert self.process.stdout
+        self.output = self.process.stdout
         self.plan = self.read_line()
         self.losses: list[float] = []
         self.turns: list[tuple[float, float]] = []
@@ -39,13 +41,12 @@ class Trainer:
         self.process.send_signal(signal.SIGSTOP)
 
     def read_line(self) -> Any:
-        assert self.process.stdout
-        return json.loads(self.process.stdout.readline() or sys.exit("snug train failed"))
+        return json.loads(self.output.readline() or sys.exit("snug train failed"))
 
     def take_turn(self) -> None:
         start = time.monotonic()
         self.process.send_signal(signal.SIGCONT)
-        has_line = select.select([self.process.stdout], [], [], TURN_SECONDS)[0]
+        has_line = select.select([self.output], [], [], TURN_SECONDS)[0]
         self.process.send_signal(signal.SIGSTOP)
         self.turns.append((start, time.monotonic()))
         if has_line:

@@ -28,6 +28,9 @@ for i in "${!layers[@]}"; do
     done
 done
 
+# How many states the analyzer explores in a function. Its own default is 225,000, which takes four times as long.
+depth=$((40000 * ${SNUG_TEST_EFFORT:-1}))
 grep -o '"file": ".*"' build/lint/compile_commands.json | cut -d '"' -f 4 |
-    xargs -d '\n' -n 1 -P "$(nproc)" clang-tidy-14 -p build/lint --quiet 2> >(grep -v 'warnings\? generated' >&2)
+    xargs -d '\n' -n 1 -P "$(nproc)" clang-tidy-14 -p build/lint --quiet \
+        --extra-arg={-Xclang,-analyzer-config,-Xclang,max-nodes=$depth} 2> >(grep -v 'warnings\? generated' >&2)
 echo "lint: clean"

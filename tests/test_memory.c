@@ -150,7 +150,7 @@ TEST(each_suggestion_has_the_memory_that_it_states) {
             const char *options = json_text_or(suggestion, "options", "");
             found |= strstr(options, cases[i].expected) != NULL;
             assert_near(planned_peak(0, path_format("%s %s", cases[i].options, options).text),
-                        number_at(suggestion, "peak_bytes"), MIB / 8);
+                        number_at(suggestion, "peak_bytes"), MIB / 8.0);
             assert_true(number_at(suggestion, "tokens_per_second") > 0);
         }
         check(found, "%s is not suggested for %s", cases[i].expected, cases[i].options);

@@ -39,7 +39,7 @@ void quantise_numbers(void *to, enum value_type type, const float *from, int64_t
         uint8_t *block = (uint8_t *)to + row_bytes(type, first);
         float numbers[BLOCK_NUMBERS] = {0};
         memcpy(numbers, from + first, (size_t)min64(BLOCK_NUMBERS, count - first) * sizeof *from);
-        float scale = largest_size(numbers) / (type == TYPE_INT8 ? LARGEST_INT8 : 1);
+        float scale = largest_size(numbers) / (type == TYPE_INT8 ? (float)LARGEST_INT8 : 1);
         memcpy(block, &scale, sizeof scale);
         (type == TYPE_INT8 ? encode_int8 : encode_nf4)(block + sizeof scale, numbers, isnormal(scale) ? 1 / scale : 0);
     }

@@ -163,7 +163,7 @@ static void read_quantised(struct trial *trial, int id, double *numbers) {
         for (int64_t first = 0; first < value->columns; first += PIECE) {
             int64_t count = min64(PIECE, value->columns - first);
             float stored[PIECE];
-            float wide[PIECE];
+            float wide[PIECE] = {0};
             executor_read(&trial->executor, id, offset, stored, row_bytes(value->type, count));
             widen_numbers(wide, stored, value->type, 0, count);
             offset += row_bytes(value->type, count);

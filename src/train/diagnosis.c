@@ -11,7 +11,7 @@ static bool run_is_finite(struct executor *executor, int id, int64_t offset, int
     bool is_finite = true;
     for (int64_t first = 0; is_finite && first < count; first += PIECE) {
         int64_t part = min64(PIECE, count - first);
-        uint16_t halves[PIECE];
+        uint16_t halves[PIECE] = {0};
         float numbers[PIECE];
         executor_read(executor, id, offset + row_bytes(type, first), type_is_half(type) ? (void *)halves : numbers,
                       row_bytes(type, part));

@@ -196,7 +196,7 @@ static void read_entry(struct executor *executor, const struct member *member, i
 
 static bool save_member(struct executor *executor, struct sealed_file *file, const struct member *member,
                         snug_error *error) {
-    float staging[STAGING_FLOATS];
+    float staging[STAGING_FLOATS] = {0};
     int64_t total = member->entries * member->entry_floats;
     bool ok = true;
     for (int64_t first = 0; ok && first < total; first += STAGING_FLOATS) {
