@@ -1,6 +1,9 @@
 /* Updates that are not finite, and losses that climb. */
+#include "base/folder.h"
 #include "support/process.h"
 #include "weights/safetensors.h"
+
+#include <signal.h>
 
 #define TRAIN "train " SMALL_MODEL " --data a.txt --batch-tokens 64 --schedule constant --warmup 1 "
 
@@ -28,13 +31,49 @@ TEST(a_run_that_diverges_names_the_tensor_and_leaves_a_checkpoint_to_go_on_from)
     assert_contains(process.err, "training diverged");
     assert_contains(process.err, "The first bad tensor is the fp32 '");
     assert_contains(process.err, "--learning-rate below");
-    assert_contains(process.err, "The run resumes from run/checkpoints/step-");
+    assert_contains(process.err, "The run resumes from run/checkpoints/step-000000003.");
     assert_int_equal(json_array_size(metrics_of("run", "skipped")), 2);
-    int64_t applied = (int64_t)json_array_size(metrics_of("run", "step"));
-    assert_true(path_exists(path_format("run/damaged/step-%09d", (int)applied).text));
+    assert_true(path_exists(path_format("run/damaged/step-%09zu", json_array_size(metrics_of("run", "step"))).text));
     snug_ok("verify run");
-    snug_ok(TRAIN "--steps %d --learning-rate 1e-9 --out run", (int)applied + 3);
-    assert_int_equal(json_array_size(metrics_of("run", "skipped")), 0);
+    snug_ok(TRAIN "--steps 6 --out run");
+    snug_ok(TRAIN "--steps 6 --out alone");
+    assert_true(same_files("run/model/model.safetensors", "alone/model/model.safetensors"));
+}
+
+TEST(a_stop_while_the_loss_is_high_keeps_the_last_sound_checkpoint) {
+    write_text("a.txt", make_prose(1, 9000, 300));
+    snug_ok(TRAIN "--steps 3 --keep 1 --out run");
+    struct process process = snug_start(TRAIN "--steps 1000000 --save-every 2 --keep 1 --learning-rate 10 --out run");
+    await_size(&process, "run/metrics.jsonl", 3000);
+    kill(process.id, SIGINT);
+    assert_contains(snug_wait(process).err, "far above its start");
+    struct names kept = {0};
+    assert_ok(folder_list("run/checkpoints", &kept, &failure));
+    assert_int_equal(kept.count, 2);
+    assert_string_equal(kept.items[0], "step-000000003");
+    names_free(&kept);
+}
+
+TEST(a_last_update_that_ruins_the_weights_harms_neither_the_model_nor_the_checkpoint) {
+#define VALIDATED TRAIN "--valid b.txt "
+    write_text("b.txt", make_prose(2, 1000, 300));
+    write_text("a.txt", make_prose(1, 9000, 300));
+    snug_ok(VALIDATED "--steps 3 --keep 1 --out run");
+    snug_ok(VALIDATED "--steps 3 --keep 1 --out alone");
+    assert_snug_says(1, "no model was written",
+                     VALIDATED "--steps 4 --keep 1 --learning-rate 1e3 --precision fp16 --out run");
+    assert_true(same_files("run/model/model.safetensors", "alone/model/model.safetensors"));
+    assert_snug_says(0, "the loss is not finite",
+                     "eval --model run/checkpoints/step-000000004 --data a.txt --precision fp16");
+    assert_snug_says(0, "from --model run/checkpoints/step-000000003",
+                     VALIDATED "--steps 4 --keep 1 --precision fp32 --out run");
+    snug_ok("eval --model run/checkpoints/step-000000003 --data a.txt");
+}
+
+TEST(a_run_with_no_sound_checkpoint_is_told_to_start_again) {
+    write_text("a.txt", make_prose(1, 9000, 300));
+    assert_snug_says(1, "No checkpoint is known to be good",
+                     TRAIN "--steps 99 --save-every 1 --learning-rate 1e6 --out run");
 }
 
 TEST(a_run_does_not_end_on_a_skipped_update) {

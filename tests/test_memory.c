@@ -129,6 +129,19 @@ TEST(what_cannot_fit_exits_with_3_before_it_starts_and_says_what_it_needs) {
                      "plan --arch gpt2 --layers 256 --width 65536 --heads 64 --memory 10000G");
 }
 
+TEST(advice_names_only_what_would_work) {
+    require_plain_build();
+    write_text("a.txt", make_prose(1, 9000, 300));
+    assert_contains(snug_ok("plan --arch gpt2-large --memory 2G").out, "on a trained --model (");
+    assert_snug_says(3, "and give --host-memory", "plan --arch gpt-tiny --memory 1G --host-memory 1M");
+    assert_snug_says(2, "a.txt is not one", "plan --arch gpt-tiny --spill-dir a.txt");
+#define SLOW_RUN                                                                                                       \
+    "train --arch gpt2 --layers 8 --width 256 --heads 4 --vocab-size 400 --context 8 --batch-tokens 8 --threads 1 "    \
+    "--data a.txt --valid-share 0 --memory 48M --out run "
+    assert_contains(snug_ok(SLOW_RUN "--steps 1").out, "--optimizer adafactor");
+    assert_null(strstr(snug_ok(SLOW_RUN "--steps 2").out, "--optimizer adafactor"));
+}
+
 TEST(each_suggestion_has_the_memory_that_it_states) {
     static const struct {
         const char *options;

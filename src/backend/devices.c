@@ -134,6 +134,7 @@ bool device_choose(struct device *device, const snug_options *options, const snu
         device->threads = threads > 0 ? threads : system_default_threads();
         device->host_budget_bytes = host_bytes > 0 ? host_bytes : system_free_memory("");
     } else if (host_bytes > 0) {
+        device->host_budget_bytes = host_bytes;
         device->budget_bytes = options->memory.known ? min64(device->budget_bytes, host_bytes) : host_bytes;
     }
     /* Training has a folder of its own. Other commands write nowhere unless they are told to. */
@@ -142,7 +143,8 @@ bool device_choose(struct device *device, const snug_options *options, const snu
                                                           : ".";
     device->spill_folder = options->spill_dir.known ? option_text(&options->spill_dir) : usual;
     device->disk_budget_bytes = device->spill_folder ? folder_free_bytes(device->spill_folder) : 0;
-    return true;
+    return !options->spill_dir.known || !path_exists(device->spill_folder) || path_is_folder(device->spill_folder) ||
+           FAIL(error, SNUG_INVALID, "--spill-dir names a folder, and %s is not one.", device->spill_folder);
 }
 
 bool device_choose_precision(const struct device *device, const snug_options *options, const snug_observer *observer,

@@ -150,7 +150,7 @@ const struct option_spec option_table[] = {
     {"label-smoothing", FIELD(label_smoothing), OPTION_REAL, TRAIN, "X", "auto", 0, BELOW_ONE,
      .help = "Share of each target that is spread over the vocabulary; validation uses none. By default 0, and 0.1 for "
      "translation."},
-    {"lora", FIELD(lora), OPTION_INTEGER, TRAIN, "RANK", NULL, 1, 4096,
+    {"lora", FIELD(lora), OPTION_INTEGER, TRAIN, "RANK", NULL, 1, 4096, .group = "Frozen weights",
      .help = "Freeze the --model, and train adapters of this rank on the linear layers of its blocks."},
     {"quantize", FIELD(quantize), OPTION_CHOICE, MODELS, "none|int8|nf4", "none",
      .help = "Keep the frozen weights of linear layers in 8.5 or 4.5 bits. Training needs --lora for it."},
@@ -204,7 +204,7 @@ const struct option_spec option_table[] = {
     {"offload", FIELD(offload), OPTION_CHOICE, MODELS, "auto|none", "auto", .resume = RESUME_RECORDED,
      .help = "Whether what does not fit on the device may be kept in the host's memory and on the disk."},
     {"spill-dir", FIELD(spill_dir), OPTION_PATH, MODELS, "DIR", .resume = RESUME_RECORDED,
-     .help = "A folder on the disk to offload to. By default --out for training, and none for other commands."},
+     .help = "A folder on the disk to offload to, made if need be. By default --out for training, and none for other commands."},
 
     {"out", FIELD(out), OPTION_PATH, TRAIN, "DIR", .resume = RESUME_IGNORED, .group = "Output",
      "The run folder. If it holds a checkpoint, the run resumes."},

@@ -35,6 +35,7 @@ static bool try_variant(struct planned *planned, struct variant variant, bool *i
     if (ok && plan.fits) {
         struct suggestion suggestion = {variant.options, plan.peak_bytes};
         double now = predicted_tokens_per_second(&planned->plan, &planned->request, &planned->device);
+        suggestion.needs_model = planned->is_new && variant.model.lora.rank > planned->request.model->lora.rank;
         bool trains = variant.request.purpose == PLAN_TRAIN;
         suggestion.tokens_per_second =
             trains ? predicted_tokens_per_second(&plan, &variant.request, &planned->device) : 0;
@@ -134,14 +135,17 @@ bool planned_suggest(struct planned *planned, snug_error *error) {
         return true;
     }
     planned->has_suggested = true;
-    return try_variant(planned, unforced(planned), &is_ample, error) && try_optimizer(planned, error) &&
-           try_freezing(planned, error) && try_shorter_context(planned, error);
+    bool is_resumed = planned->request.earlier.micro_batch_sequences > 0; /* and may not change its result */
+    return try_variant(planned, unforced(planned), &is_ample, error) &&
+           (is_resumed ||
+            (try_optimizer(planned, error) && try_freezing(planned, error) && try_shorter_context(planned, error)));
 }
 
 struct label suggestion_text(const struct suggestion *suggestion) {
-    return format_label("%s (%s%s%s)", suggestion->options.text, format_bytes((double)suggestion->peak_bytes).text,
-                        suggestion->tokens_per_second > 0 ? ", " : "",
-                        suggestion->tokens_per_second > 0 ? format_rate(suggestion->tokens_per_second).text : "");
+    return format_label(
+        "%s%s (%s%s%s)", suggestion->options.text, suggestion->needs_model ? " on a trained --model" : "",
+        format_bytes((double)suggestion->peak_bytes).text, suggestion->tokens_per_second > 0 ? ", " : "",
+        suggestion->tokens_per_second > 0 ? format_rate(suggestion->tokens_per_second).text : "");
 }
 
 /* The limits beside the device's budget. False if it is none of them. */
@@ -188,7 +192,7 @@ static void append_ways_to_fit(const struct planned *planned, snug_error *error)
     } else {
         error_append(error, "\nIt fits with --memory %" PRId64 "M", divide_up(peak, MIB));
     }
-    if (device_is_gpu(device) && planned->plan.host_peak_bytes > device->host_budget_bytes) {
+    if (device->host_budget_bytes > 0 && planned->plan.host_peak_bytes > device->host_budget_bytes) {
         error_append(error, ", and give --host-memory %" PRId64 "M", divide_up(planned->plan.host_peak_bytes, MIB));
     }
     for (int i = 0; i < planned->suggestion_count; i++) {

@@ -38,7 +38,7 @@ struct device {
     bool copies_beside_work; /* a GPU moves memory while its kernels run */
     struct device_memory own;
     int64_t budget_bytes;
-    int64_t host_budget_bytes; /* if it has its own memory */
+    int64_t host_budget_bytes; /* on the CPU, 0 unless it is stated */
     int64_t reserve_bytes;     /* taken on the host by code, libraries and stacks, outside snug's own buffers */
     const char *spill_folder;  /* NULL if there is no disk to use */
     int64_t disk_budget_bytes;

@@ -10,6 +10,7 @@ struct suggestion {
     struct label options;
     int64_t peak_bytes;
     double tokens_per_second;
+    bool needs_model; /* in place of the --arch, to be trained */
 };
 
 /* A zeroed one is empty. */

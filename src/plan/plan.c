@@ -221,15 +221,6 @@ void compiler_free(struct compiler *compiler) {
     compiler->built_for = (struct strategy){0};
 }
 
-bool plan_compile(struct plan *plan, const struct plan_request *request, const struct device *device,
-                  struct strategy strategy, snug_error *error) {
-    struct compiler compiler = {request, device};
-    *plan = (struct plan){0};
-    bool ok = compiler_sketch(&compiler, strategy, plan, error) && compiler_finish(&compiler, plan, error);
-    compiler_free(&compiler);
-    return ok;
-}
-
 struct cost plan_update_cost(const struct plan *plan, const struct plan_request *request, const struct device *device,
                              const struct device_rates *rates) {
     const struct program *program = &plan->program;

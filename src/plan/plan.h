@@ -82,9 +82,6 @@ struct plan {
 /* Not fitting is no failure: see `fits`. */
 MUST_CHECK bool plan_search(struct plan *plan, const struct plan_request *request, const struct device *device,
                             snug_error *error);
-/* With no search. */
-MUST_CHECK bool plan_compile(struct plan *plan, const struct plan_request *request, const struct device *device,
-                             struct strategy strategy, snug_error *error);
 /* For a program that was built by hand: gives each op its scratch, then verifies and places it. */
 MUST_CHECK bool plan_place(struct plan *plan, const struct device *device, snug_error *error);
 

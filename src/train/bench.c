@@ -128,12 +128,14 @@ static bool run_bench(struct bench *bench, const snug_observer *observer, snug_e
         }
         weights_improvise(&bench->executor, &planned->plan.program.parameters[i]);
     }
+    const struct option *minutes = &bench->settings.options.minutes;
+    double seconds = minutes->known ? 60 * minutes->real : USUAL_SECONDS;
     double began_at = clock_seconds();
     do {
         if (!time_update(bench, observer, error)) {
             return false;
         }
-    } while (steps->known ? bench->updates < steps->integer : clock_seconds() - began_at < USUAL_SECONDS);
+    } while (steps->known ? bench->updates < steps->integer : clock_seconds() - began_at < seconds);
     return report_result(bench, observer, error);
 }
 

@@ -46,7 +46,7 @@ bool checkpoints_list(const char *run, struct names *names, snug_error *error) {
 static json_t *record_json(const struct run_record *record) {
     const struct standing *standing = &record->standing;
     // clang-format off
-    return json_pack("{sI sI sI sf sI sI sI s{sI sI} sI s{sI sI sI sI sI sI sI sI sI} sO}",
+    return json_pack("{sI sI sI sf sI sI sI s{sI sI} sf sI sI s{sI sI sI sI sI sI sI sI sI} sO}",
                      "step", (json_int_t)record->step,
                      "examples", (json_int_t)record->examples,
                      "tokens", (json_int_t)record->tokens,
@@ -57,6 +57,8 @@ static json_t *record_json(const struct run_record *record) {
                      "loss_scale",
                          "exponent", (json_int_t)record->loss_scale.exponent,
                          "steady_updates", (json_int_t)record->loss_scale.steady_updates,
+                     "alarming_loss", record->alarming_loss,
+                     "sound_step", (json_int_t)record->sound_step,
                      "save_stride", (json_int_t)record->save_stride,
                      "standing",
                          "metric", (json_int_t)standing->metric,
@@ -100,6 +102,8 @@ static bool read_record(const char *path, const json_t *content, struct run_reco
                             number_of(scale, "steady_updates")};
     record->split.group = clamp64(number_of(content, "micro_batches_in_group"), 1, MOST_GROUP);
     record->standing = standing_of(content);
+    record->alarming_loss = json_number_value(json_object_get(content, "alarming_loss"));
+    record->sound_step = number_of(content, "sound_step");
     record->save_stride = number_of(content, "save_stride");
     record->examples = json_lacks(content, "examples") ? -1 : number_of(content, "examples");
     record->seconds = json_number_value(json_object_get(content, "seconds"));

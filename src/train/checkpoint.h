@@ -33,7 +33,9 @@ struct run_record {
     double seconds; /* that the commands of this run have taken */
     struct plan_split split;
     struct loss_scale loss_scale;
-    int64_t save_stride; /* between the checkpoints that are saved by count, and may be averaged; 0 for none */
+    double alarming_loss; /* far above the first; 0 before that */
+    int64_t sound_step;   /* of the newest checkpoint that a loss below that has followed; 0 for none */
+    int64_t save_stride;  /* between the checkpoints that are saved by count, and may be averaged; 0 for none */
     struct standing standing;
     json_t *identity; /* see resume.h */
 };

@@ -63,16 +63,3 @@ void diagnosis_inspect(struct diagnosis *diagnosis, const struct op *op, const s
 struct fault diagnosis_fault(const struct diagnosis *diagnosis) {
     return diagnosis->fault.is_found ? diagnosis->fault : (struct fault){true, false, "the sum of the losses"};
 }
-
-void fault_append_advice(snug_error *error, const struct fault *fault, bool has_updated, double learning_rate) {
-    if (fault->is_of_fp16) {
-        error_append(error,
-                     "The activations are too large for fp16, which ends at 65,504. Give --precision bf16 or fp32");
-        error_append(error, has_updated ? "; if they keep growing, also a lower --learning-rate." : ".");
-    } else if (has_updated) {
-        error_append(error, "The likely cause is too high a learning rate. Run again with a --learning-rate below %g.",
-                     learning_rate);
-    } else {
-        error_append(error, "Nothing was trained yet, so the likely cause is in the model's own weights.");
-    }
-}

@@ -18,5 +18,3 @@ struct diagnosis {
 
 void diagnosis_inspect(struct diagnosis *diagnosis, const struct op *op, const struct run_state *state);
 struct fault diagnosis_fault(const struct diagnosis *diagnosis);
-/* The likely cause, with what to do. */
-void fault_append_advice(snug_error *error, const struct fault *fault, bool has_updated, double learning_rate);

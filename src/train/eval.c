@@ -62,6 +62,14 @@ static struct label loss_text(double loss, int64_t tokens) {
     return format_label("loss %.4f, perplexity %.5g, over %s tokens", loss, exp(loss), format_count(tokens).text);
 }
 
+static void warn_unless_finite(const struct evaluation *evaluation, double loss) {
+    if (!isfinite(loss)) {
+        report(evaluation->observer, SNUG_EVENT_WARNING, "the loss is not finite. %s",
+               evaluation->inference.planned.request.precision == TYPE_F16 ? "Give --precision bf16 or fp32."
+                                                                           : "The model's training may have diverged.");
+    }
+}
+
 static json_t *loss_json(double loss, int64_t tokens) {
     return json_pack("{sososI}", "loss", json_measure(loss), "perplexity", json_measure(exp(loss)), "tokens",
                      (json_int_t)tokens);
@@ -92,6 +100,7 @@ static bool evaluate_text(struct evaluation *evaluation, const struct inputs *in
         return FAIL(error, SNUG_INVALID, "%s has fewer than two tokens, so there is nothing to predict.",
                     input_name(&inputs->items[0]));
     }
+    warn_unless_finite(evaluation, loss);
     return report_fact(evaluation->observer, SNUG_EVENT_RESULT, loss_text(loss, scorer->tokens).text,
                        loss_json(loss, scorer->tokens), error);
 }
@@ -121,6 +130,7 @@ static bool evaluate_pairs(struct evaluation *evaluation, const struct inputs *i
                plural(pairs->pairs_without_loss),
                translates ? "with an empty or an over-long side: translated, but" : "too long for the context, and");
     }
+    warn_unless_finite(evaluation, pairs->loss.tokens > 0 ? loss : 0);
     if (!translates) {
         return report_fact(reading.observer, SNUG_EVENT_RESULT, loss_text(loss, pairs->loss.tokens).text,
                            loss_json(loss, pairs->loss.tokens), error);

@@ -102,7 +102,8 @@ bool keeping_prune(const struct run *run, snug_error *error) {
         bool is_averaged =
             options->average.integer > 1 && is_counted(run, step) && ++averaged <= options->average.integer;
         bool is_best = step > 0 && (step == earlier_best || step == run->record.standing.best_step);
-        ok = i >= oldest_kept || is_averaged || is_best || folder_remove(paths.items[i], error);
+        bool is_sound = step > 0 && step == run->record.sound_step;
+        ok = i >= oldest_kept || is_averaged || is_best || is_sound || folder_remove(paths.items[i], error);
     }
     names_free(&paths);
     return ok;

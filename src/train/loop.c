@@ -4,6 +4,7 @@
 #include "train/ending.h"
 #include "train/keeping.h"
 #include "train/schedule.h"
+#include "train/soundness.h"
 #include "train/step.h"
 #include "train/validation.h"
 
@@ -34,7 +35,8 @@ struct loop {
     double validating_seconds; /* of the last time; 0 before it */
     bool standing_has_changed; /* since the last checkpoint */
     double smoothed_loss;
-    double alarming_loss; /* 0 before the first update, and infinite once it has been warned of */
+    double last_loss;
+    bool has_warned_of_climb;
     double best_validation_loss;
     int64_t best_step;
 };
@@ -108,7 +110,7 @@ static bool report_update(struct loop *loop, const struct update_result *result,
                              "grad_norm", result->gradient_norm);
     // clang-format on
     if (run->settings.planned.request.precision == TYPE_F16 &&
-        !(json_put(json, "loss_scale", json_real(ldexp(1, (int)run->record.loss_scale.exponent)), error) &&
+        !(json_put(json, "loss_scale", json_real(result->loss_scale), error) &&
           json_put(json, "redone", json_integer(result->redone), error))) {
         json_decref(json);
         return false;
@@ -117,21 +119,18 @@ static bool report_update(struct loop *loop, const struct update_result *result,
 }
 
 static void watch_loss(struct loop *loop, double loss) {
-    if (loop->alarming_loss == 0) {
-        loop->alarming_loss = fmax(CLIMB_RATIO * loss, loss + CLIMB_NATS);
-        loop->smoothed_loss = loss;
-    } else if (loop->smoothed_loss > loop->alarming_loss) {
-        loop->alarming_loss = INFINITY;
+    struct run_record *record = &loop->run->record;
+    loop->smoothed_loss = isnan(loop->last_loss) ? loss : loop->smoothed_loss;
+    loop->last_loss = loss;
+    if (record->alarming_loss == 0) {
+        record->alarming_loss = fmax(CLIMB_RATIO * loss, loss + CLIMB_NATS);
+    } else if (loop->smoothed_loss > record->alarming_loss && !loop->has_warned_of_climb) {
+        loop->has_warned_of_climb = true;
         report(loop->run->observer, SNUG_EVENT_WARNING,
                "the loss has climbed to %.3g, far above its start. The learning rate is probably too high: try "
                "--learning-rate %g, or a longer --warmup.",
                loop->smoothed_loss, loop->options->learning_rate.real / 10);
     }
-}
-
-static bool prune(struct run *run, snug_error *error) {
-    run->has_unproven_checkpoint = false;
-    return keeping_prune(run, error);
 }
 
 static bool update(struct loop *loop, int64_t total, snug_error *error) {
@@ -154,7 +153,12 @@ static bool update(struct loop *loop, int64_t total, snug_error *error) {
     loop->update_seconds +=
         weight * (seconds * batch_tokens(loop) / (double)result.extent.tokens - loop->update_seconds);
     watch_loss(loop, result.loss);
-    return report_update(loop, &result, rate, seconds, error) && (!run->has_unproven_checkpoint || prune(run, error));
+    return report_update(loop, &result, rate, seconds, error) && soundness_observe(run, result.loss, error);
+}
+
+/* Pairs may have translations and no loss. */
+static bool has_failed(struct validation validation) {
+    return !isfinite(validation.loss) && !(validation.chrf > 0);
 }
 
 static bool report_validation(struct loop *loop, struct validation validation, json_t *json, snug_error *error) {
@@ -165,7 +169,7 @@ static bool report_validation(struct loop *loop, struct validation validation, j
                     signature ? "\nBLEU's signature: " : "", signature ? signature : "");
     run->metrics.validated_step = run->record.step;
     run->metrics.validation = validation;
-    if (!isfinite(validation.loss) && !(validation.chrf > 0)) {
+    if (has_failed(validation)) {
         report(run->observer, SNUG_EVENT_WARNING, "the validation loss is not finite. %s",
                run->settings.planned.request.precision == TYPE_F16
                    ? "Give --precision bf16 or fp32."
@@ -176,27 +180,6 @@ static bool report_validation(struct loop *loop, struct validation validation, j
         loop->best_step = run->record.step;
     }
     return metrics_add(&run->metrics, json_incref(json), run->observer, SNUG_EVENT_NOTE, text.text, error);
-}
-
-/* A validation that is in the metrics but not in the checkpoint is made again, to count. */
-static bool validate(struct loop *loop, snug_error *error) {
-    struct run *run = loop->run;
-    bool is_new = run->metrics.validated_step != run->record.step;
-    if (loop->valid_targets == 0 || (!is_new && !keeping_awaits_validation(run))) {
-        return true;
-    }
-    struct validation validation;
-    double before = clock_seconds();
-    json_t *json = json_pack("{sssI}", "event", "eval", "step", (json_int_t)run->record.step);
-    bool ok = run_validation(run, loop->valid_targets, step_name(run->record.step).text, &validation, json, error) &&
-              (!is_new || report_validation(loop, validation, json, error));
-    json_decref(json);
-    loop->validating_seconds = clock_seconds() - before;
-    if (ok && keeping_awaits_validation(run)) {
-        keeping_judge(run, validation);
-        loop->standing_has_changed = true;
-    }
-    return ok;
 }
 
 /* The metrics reach the disk first, so that a checkpoint never runs ahead of them. */
@@ -215,8 +198,41 @@ static bool save(struct loop *loop, double least_seconds, snug_error *error) {
     loop->standing_has_changed = false;
     loop->saved_at = clock_seconds();
     loop->save_seconds = loop->saved_at - before;
-    run->has_unproven_checkpoint = true;
-    return true;
+    return keeping_prune(run, error);
+}
+
+/* The weights are saved all the same, since fp16 or the validation text may be to blame. */
+static bool fail_at_the_end(struct loop *loop, snug_error *error) {
+    struct run *run = loop->run;
+    if (run->saved_step == run->record.step || save(loop, 0, error)) {
+        error_set(error, SNUG_FAILED,
+                  "training diverged: the validation loss of the last step is not finite, so no model was written.\n");
+        soundness_fall_back(run, run->settings.planned.request.precision == TYPE_F16, error);
+    }
+    return false;
+}
+
+/* A validation that is in the metrics but not in the checkpoint is made again, to count. */
+static bool validate(struct loop *loop, bool is_last, snug_error *error) {
+    struct run *run = loop->run;
+    bool is_new = run->metrics.validated_step != run->record.step;
+    if (loop->valid_targets == 0 || (!is_new && !keeping_awaits_validation(run))) {
+        return true;
+    }
+    struct validation validation;
+    double before = clock_seconds();
+    json_t *json = json_pack("{sssI}", "event", "eval", "step", (json_int_t)run->record.step);
+    bool ok =
+        run_validation(run, loop->valid_targets, step_name(run->record.step).text, &validation, json, error) &&
+        (!is_last || !has_failed(validation) || run->record.standing.best_step > 0 || fail_at_the_end(loop, error)) &&
+        (!is_new || report_validation(loop, validation, json, error));
+    json_decref(json);
+    loop->validating_seconds = clock_seconds() - before;
+    if (ok && keeping_awaits_validation(run)) {
+        keeping_judge(run, validation);
+        loop->standing_has_changed = true;
+    }
+    return ok;
 }
 
 static double slow_save_seconds(const struct run *run) {
@@ -249,7 +265,7 @@ static bool tend(struct loop *loop, snug_error *error) {
         return true;
     }
     if (is_due(loop->options->eval_every.integer, run->record.step) &&
-        seconds_to_spare(loop) > validation_seconds(loop) && !validate(loop, error)) {
+        seconds_to_spare(loop) > validation_seconds(loop) && !validate(loop, false, error)) {
         return false;
     }
     bool saves = run->record.step > run->saved_step && save_is_due(loop) && seconds_to_spare(loop) > loop->save_seconds;
@@ -277,11 +293,13 @@ static void warn_of_outcome(const struct loop *loop, double validation_loss) {
     const struct run *run = loop->run;
     double deadline = 60 * loop->options->minutes.real;
     double seconds = clock_seconds() - run->started_at;
-    double guessing_loss = log((double)run->settings.config.vocabulary);
-    if (fmax(validation_loss, loop->smoothed_loss) > 2 * guessing_loss) {
-        report(
-            run->observer, SNUG_EVENT_WARNING,
-            "the loss is far worse than guessing, so training has diverged. Start again with a lower --learning-rate.");
+    if (fmax(validation_loss, loop->smoothed_loss) > soundness_absurd_loss(run)) {
+        struct path sound = checkpoint_path(&run->folder, run->record.sound_step);
+        bool has_sound = run->record.sound_step > 0 && path_exists(sound.text);
+        report(run->observer, SNUG_EVENT_WARNING,
+               "the loss is far worse than guessing, so training has diverged. Start again with a lower "
+               "--learning-rate%s%s.",
+               has_sound ? ", from --model " : "", has_sound ? sound.text : "");
     } else if (validation_loss > loop->best_validation_loss + OVERFITTING_MARGIN &&
                run->record.standing.metric == METRIC_NONE) {
         report(run->observer, SNUG_EVENT_WARNING,
@@ -300,7 +318,7 @@ static bool finish(struct loop *loop, snug_error *error) {
     struct run *run = loop->run;
     /* A run that has met its deadline has used all of its time, so that the same command again adds nothing. */
     double all_seconds = keeping_is_out_of_patience(run) ? 0 : 60 * loop->options->minutes.real;
-    if (!validate(loop, error)) {
+    if (!validate(loop, true, error)) {
         return false;
     }
     bool is_saved =
@@ -309,7 +327,9 @@ static bool finish(struct loop *loop, snug_error *error) {
     struct validation last =
         run->metrics.validated_step == run->record.step ? run->metrics.validation : (struct validation){NAN, NAN, NAN};
     struct validation chosen = last;
-    if ((!is_saved && !save(loop, all_seconds, error)) || (run->has_unproven_checkpoint && !prune(run, error)) ||
+    if ((!is_saved && !save(loop, all_seconds, error)) ||
+        ((has_trained || !is_saved) &&
+         !soundness_observe(run, isnan(last.loss) ? loop->last_loss : last.loss, error)) ||
         !ending_write_model(run, loop->valid_targets, !has_trained, &chosen, error)) {
         return false;
     }
@@ -324,7 +344,7 @@ static bool save_and_stop(struct loop *loop, snug_error *error) {
                     run->record.step == 0 ? "stopped before the first update."
                                           : "stopped after an update that was not finite, so nothing more was saved.");
     }
-    return (run->saved_step == run->record.step || save(loop, 0, error)) && prune(run, error) &&
+    return (run->saved_step == run->record.step || save(loop, 0, error)) &&
            FAIL(error, SNUG_STOPPED, "stopped after step %s, which is saved in %s. The same command resumes.",
                 format_count(run->record.step).text, checkpoint_path(&run->folder, run->record.step).text);
 }
@@ -356,6 +376,7 @@ bool run_loop(struct run *run, snug_error *error) {
         .save_seconds = slow_save_seconds(run),
         .saved_at = clock_seconds(),
         .valid_targets = run->valid_targets,
+        .last_loss = NAN,
         .best_validation_loss = INFINITY,
     };
     limit_validation(&loop);

@@ -23,10 +23,10 @@ struct run {
     struct metrics metrics;
     struct executor executor;
     struct feed feed;
-    int32_t *window;              /* context + 1 ids, for validating text */
-    int skipped_in_a_row;         /* updates that were not finite. The weights are then in doubt, and are not saved */
-    bool has_unproven_checkpoint; /* no finite update has followed the newest, so older ones are not pruned yet */
-    bool input_failed;            /* and the weights are as the last update left them */
+    int32_t *window;      /* context + 1 ids, for validating text */
+    int skipped_in_a_row; /* updates that were not finite. The weights are then in doubt, and are not saved */
+    bool has_updated;     /* in this command */
+    bool input_failed;    /* and the weights are as the last update left them */
 };
 
 /* Trains to the end and writes the model, or saves and fails with SNUG_STOPPED. */

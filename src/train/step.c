@@ -2,6 +2,7 @@
 
 #include "base/report.h"
 #include "base/system.h"
+#include "train/soundness.h"
 
 enum { MOST_SKIPPED = 2 };
 
@@ -29,27 +30,6 @@ static bool supply_from_store(struct update *update, snug_error *error) {
     return true;
 }
 
-/* A checkpoint that no finite update has followed has the very weights that fail. It makes way, if there is another. */
-static void leave_last_good_checkpoint(struct run *run, const struct fault *fault, snug_error *error) {
-    struct found_checkpoint suspect = {0};
-    struct names paths = {0};
-    snug_error ignored;
-    int64_t count = checkpoints_list(run->folder.path, &paths, &ignored) ? paths.count : 0;
-    if (count > 1 && run->has_unproven_checkpoint && !fault->is_of_fp16 &&
-        names_add(&suspect.damaged, paths.items[count - 1], &ignored) &&
-        checkpoint_set_aside(&run->folder, &suspect, &ignored)) {
-        error_append(error, "\nThe checkpoint of step %s has the weights that fail, and is moved to %s.",
-                     format_count(run->saved_step).text, run_path(&run->folder, RUN_DAMAGED_NAME).text);
-        count--;
-    }
-    if (count > 0) {
-        error_append(error, "\nThe run resumes from %s. If it fails again, delete that, or choose another --out.",
-                     paths.items[count - 1]);
-    }
-    names_free(&paths);
-    found_checkpoint_free(&suspect);
-}
-
 static bool skip(struct run *run, const struct fault *fault, snug_error *error) {
     int64_t step = run->record.step;
     if (++run->skipped_in_a_row > MOST_SKIPPED) {
@@ -58,8 +38,7 @@ static bool skip(struct run *run, const struct fault *fault, snug_error *error) 
                   "training diverged: updates %s to %s are not finite, and nothing of them was applied or saved.\n"
                   "The first bad tensor is %s.\n",
                   format_count(first).text, format_count(step).text, fault->place);
-        fault_append_advice(error, fault, first > 1, run->settings.options.learning_rate.real);
-        leave_last_good_checkpoint(run, fault, error);
+        soundness_fall_back(run, fault->is_of_fp16, error);
         return false;
     }
     struct path text = path_format("update %s is not finite, and is skipped. The first bad tensor is %s.",
@@ -91,5 +70,6 @@ bool run_step(struct run *run, double learning_rate, struct update_result *resul
         return skip(run, &result->fault, error);
     }
     run->skipped_in_a_row = 0;
+    run->has_updated = true;
     return true;
 }

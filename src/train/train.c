@@ -139,6 +139,8 @@ static bool take_up_checkpoint(struct run *run, struct start *start, snug_error 
     run->record.save_stride = saved->save_stride;
     run->record.tokens = saved->tokens;
     run->record.loss_scale = saved->loss_scale;
+    run->record.alarming_loss = saved->alarming_loss;
+    run->record.sound_step = saved->sound_step;
     run->record.seconds = saved->seconds;
     run->saved_step = saved->step;
     run->started_at -= saved->seconds;

@@ -62,6 +62,7 @@ static bool compute_gradient(struct update *update, struct diagnosis *diagnosis,
     struct gradient_totals totals = feed_read_totals(update->feed);
     double tokens = (double)result->extent.tokens;
     update->state.update.gradient_scale = (double)update->expected_tokens / tokens / scale_of(update);
+    result->loss_scale = scale_of(update);
     result->loss = totals.loss / tokens;
     result->gradient_norm = update->state.update.gradient_scale * sqrt(totals.squared_norm);
     return executor_check(executor, error);

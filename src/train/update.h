@@ -19,6 +19,7 @@ struct update_result {
     double loss;
     double gradient_norm;
     double input_wait_seconds;
+    double loss_scale;
     int redone;         /* times, at a lower loss scale */
     struct fault fault; /* if one is found, the update was not finite and is not applied */
 };

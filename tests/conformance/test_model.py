@@ -98,7 +98,8 @@ OPTIMIZERS = {
     ("name", "start", "smoothing"),
     [
         *(("adamw", start, smoothing) for start in ["random", "trained"] for smoothing in [0.0, 0.1]),
-        ("adafactor", "trained", 0.0),
+        # Adafactor scales the noise in the gradient of GPT-2's key bias up to a full step. Llama has no such bias.
+        ("adafactor", "llama", 0.0),
         ("sgd", "trained", 0.0),
     ],
 )
@@ -106,7 +107,21 @@ def test_twenty_updates_match(trained, corpus, tmp_path, name, start, smoothing)
     text = tmp_path / "text.txt"
     text.write_text(corpus.read_text()[:15000])  # short, so that the updates cross an epoch's uneven end
     common = ["--data", text, "--valid-share", 0, "--batch-examples", 6, "--label-smoothing", smoothing]
-    source = ["--model", trained] if start == "trained" else ["--arch", "gpt-tiny"]
+    llama = [
+        "--arch",
+        "smollm2-135m",
+        "--layers",
+        2,
+        "--width",
+        96,
+        "--heads",
+        6,
+        "--vocab-size",
+        600,
+        "--context",
+        128,
+    ]
+    source = {"trained": ["--model", trained], "random": ["--arch", "gpt-tiny"], "llama": llama}[start]
     snug("train", *source, *common, "--out", tmp_path / "start", "--steps", 0)
     schedule = ["--learning-rate", 1e-3, "--schedule", "cosine", "--warmup", 4, "--micro-batch-tokens", 400]
     schedule += ["--optimizer", name, *OPTIMIZERS[name][0]]

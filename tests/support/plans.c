@@ -1,6 +1,7 @@
 #include "support/plans.h"
 
 #include "base/checksum.h"
+#include "plan/compiler.h"
 #include "weights/weights.h"
 
 struct model_config shape_named(const char *name) {
@@ -44,8 +45,10 @@ struct plan plan_for(const struct plan_request *request, const struct device *de
 }
 
 struct plan plan_by(const struct plan_request *request, const struct device *device, struct strategy strategy) {
-    struct plan plan;
-    assert_ok(plan_compile(&plan, request, device, strategy, &failure));
+    struct compiler compiler = {request, device};
+    struct plan plan = {0};
+    assert_ok(compiler_sketch(&compiler, strategy, &plan, &failure) && compiler_finish(&compiler, &plan, &failure));
+    compiler_free(&compiler);
     return plan;
 }
 
