@@ -5,16 +5,17 @@
 #include <errno.h>
 #include <unistd.h>
 
-static _Atomic int64_t calls_before_fault = -1;
+enum { NEVER = INT32_MAX };
+
+static _Atomic int64_t calls_before_fault = NEVER;
 static bool fault_lasts; /* as a full disk does */
 static _Atomic bool fault_reached;
 
 static bool faulty(void) {
-    if (calls_before_fault != 0) {
-        calls_before_fault -= calls_before_fault > 0;
+    int64_t left = calls_before_fault--; /* in one step, since the spill file has threads of its own */
+    if (left > 0 || (left < 0 && !fault_lasts)) {
         return false;
     }
-    calls_before_fault = fault_lasts ? 0 : -1;
     fault_reached = true;
     errno = ENOSPC;
     return true;
@@ -55,7 +56,7 @@ TEST(a_failed_write_sync_or_rename_is_reported_and_loses_nothing) {
         calls_before_fault = faults;
         fault_lasts = faults % 2;
         snug_status status = train("run");
-        calls_before_fault = -1;
+        calls_before_fault = NEVER;
         check(fault_reached ? status == SNUG_FAILED && strstr(failure.message, strerror(ENOSPC)) : status == SNUG_OK,
               "fault %d gave the status %d: %s", (int)faults, status, failure.message);
         /* Once the second update is logged, the first had been saved. */
@@ -72,12 +73,16 @@ TEST(a_failed_write_sync_or_rename_is_reported_and_loses_nothing) {
 
 TEST(a_failed_write_of_the_spill_file_is_reported_and_spoils_no_checkpoint) {
     write_text("a.txt", make_prose(1, 600, 30));
-    write_text("a.yml", "{arch: gpt-tiny, layers: 2, width: 256, heads: 1, context: 4, vocab-size: 260, data: a.txt, "
-                        "batch-examples: 1, steps: 2, save-every: 1, keep: 1, threads: 1, memory: 24M}");
+    /* From a store, since preparing one has steps whose failure does no harm. */
+    write_text("a.yml", "{arch: gpt-tiny, layers: 1, width: 4, heads: 1, vocab-size: 260, data: a.txt, steps: 0}");
+    assert_ok(train("store") == SNUG_OK);
+    write_text("a.yml",
+               "{arch: gpt-tiny, layers: 2, width: 256, heads: 1, context: 4, vocab-size: 260, "
+               "data: store/data, batch-examples: 1, steps: 2, save-every: 1, keep: 1, threads: 1, memory: 24M}");
     fault_lasts = false;
-    calls_before_fault = INT32_MAX;
+    calls_before_fault = NEVER;
     assert_ok(train("alone") == SNUG_OK);
-    int64_t calls = INT32_MAX - calls_before_fault;
+    int64_t calls = NEVER - calls_before_fault;
     int of_spill = 0;
     for (int64_t i = 1; i <= rounds(8); i++) {
         calls_before_fault = i * calls / (rounds(8) + 1);
