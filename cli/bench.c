@@ -1,10 +1,4 @@
 #include "cli.h"
-#include "console.h"
-
-static snug_status run(snug_options *options, const char *run_file, struct console *console, snug_error *error) {
-    snug_status status = run_file ? snug_options_load(options, run_file, error) : SNUG_OK;
-    return status == SNUG_OK ? snug_bench(options, &console->observer, error) : status;
-}
 
 const struct cli_command bench_command = {
     .name = "bench",
@@ -17,5 +11,5 @@ const struct cli_command bench_command = {
     .example = "snug bench --arch gpt2 --context 256 --memory 1G",
     .takes_options = true,
     .takes_operand = true,
-    .run = run,
+    .on_run_file = snug_bench,
 };

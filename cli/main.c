@@ -52,6 +52,16 @@ static bool asks_for_help(const char *word) {
     return strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0 || strcmp(word, "help") == 0;
 }
 
+static snug_status run_command(const struct cli_command *command, const struct arguments *arguments,
+                               struct console *console, snug_error *error) {
+    if (command->run) {
+        return command->run(arguments->options, arguments->operand, console, error);
+    }
+    snug_status status =
+        arguments->operand ? snug_options_load(arguments->options, arguments->operand, error) : SNUG_OK;
+    return status == SNUG_OK ? command->on_run_file(arguments->options, &console->observer, error) : status;
+}
+
 /* `words` starts with the command's name. */
 static snug_status dispatch(int count, char **words, struct console *console, snug_error *error) {
     if (strcmp(words[0], "--version") == 0) {
@@ -72,7 +82,7 @@ static snug_status dispatch(int count, char **words, struct console *console, sn
         status = print_help(command, arguments.options, error);
     } else {
         console->json = arguments.json;
-        status = command->run(arguments.options, arguments.operand, console, error);
+        status = run_command(command, &arguments, console, error);
     }
     snug_options_free(arguments.options);
     return status;

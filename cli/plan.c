@@ -1,10 +1,4 @@
 #include "cli.h"
-#include "console.h"
-
-static snug_status run(snug_options *options, const char *run_file, struct console *console, snug_error *error) {
-    snug_status status = run_file ? snug_options_load(options, run_file, error) : SNUG_OK;
-    return status == SNUG_OK ? snug_plan(options, &console->observer, error) : status;
-}
 
 const struct cli_command plan_command = {
     .name = "plan",
@@ -16,5 +10,5 @@ const struct cli_command plan_command = {
     .example = "snug plan --arch gpt2 --context 256 --batch-tokens 8192 --memory 3G --steps 1000",
     .takes_options = true,
     .takes_operand = true,
-    .run = run,
+    .on_run_file = snug_plan,
 };

@@ -1,10 +1,4 @@
 #include "cli.h"
-#include "console.h"
-
-static snug_status run(snug_options *options, const char *run_file, struct console *console, snug_error *error) {
-    snug_status status = run_file ? snug_options_load(options, run_file, error) : SNUG_OK;
-    return status == SNUG_OK ? snug_prepare(options, &console->observer, error) : status;
-}
 
 const struct cli_command prepare_command = {
     .name = "prepare",
@@ -15,5 +9,5 @@ const struct cli_command prepare_command = {
     .example = "snug prepare --data reviews.csv --vocab-size 8192 --out reviews",
     .takes_options = true,
     .takes_operand = true,
-    .run = run,
+    .on_run_file = snug_prepare,
 };

@@ -1,10 +1,4 @@
 #include "cli.h"
-#include "console.h"
-
-static snug_status run(snug_options *options, const char *run_file, struct console *console, snug_error *error) {
-    snug_status status = run_file ? snug_options_load(options, run_file, error) : SNUG_OK;
-    return status == SNUG_OK ? snug_train(options, &console->observer, error) : status;
-}
 
 const struct cli_command train_command = {
     .name = "train",
@@ -16,5 +10,5 @@ const struct cli_command train_command = {
     .example = "snug train --arch gpt-tiny --data shakespeare.txt --out run --minutes 2 --memory 1G",
     .takes_options = true,
     .takes_operand = true,
-    .run = run,
+    .on_run_file = snug_train,
 };

@@ -44,3 +44,11 @@ void quantise_numbers(void *to, enum value_type type, const float *from, int64_t
         (type == TYPE_INT8 ? encode_int8 : encode_nf4)(block + sizeof scale, numbers, isnormal(scale) ? 1 / scale : 0);
     }
 }
+
+bool numbers_are_finite(const float *numbers, int64_t count) {
+    int bad = 0;
+    for (int64_t i = 0; i < count; i++) {
+        bad |= !isfinite(numbers[i]);
+    }
+    return !bad;
+}

@@ -41,5 +41,7 @@ static inline void widen_numbers(float *restrict to, const void *restrict row, e
     }
 }
 
+bool numbers_are_finite(const float *numbers, int64_t count);
+
 /* Writes row_bytes(type, count) bytes. Each number gets the nearest code, at a scale that fits its block's largest. */
 void quantise_numbers(void *to, enum value_type type, const float *from, int64_t count);

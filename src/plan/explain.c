@@ -93,7 +93,7 @@ static const char *verdict(int64_t bytes, int64_t budget) {
 static void append_update_text(struct buffer *text, const struct planned *planned) {
     const struct plan_split *split = &planned->plan.strategy.split;
     int64_t count = divide_up(planned->request.sequences, split->micro_batch_sequences);
-    if (planned->request.model->family->has_encoder || planned->request.scores_some) {
+    if (packs_by_tokens(&planned->request)) {
         buffer_print(text, "Update   about %s target tokens, in micro-batches of up to %s",
                      format_count(batch_tokens(planned)).text, format_count(micro_batch_tokens(planned)).text);
     } else {

@@ -84,10 +84,6 @@ static struct search_room search_room(const struct plan_request *request, struct
                                 (int)min64(2 * beam, request->model->vocabulary)};
 }
 
-static bool packs_by_tokens(const struct plan_request *request) {
-    return request->model->family->has_encoder || request->scores_some;
-}
-
 /* A training run's validation is part of its program, so it shares the weights and cannot run out of memory. */
 static void build_segments(struct program *program, const struct plan_request *request, struct strategy strategy) {
     bool has_encoder = request->model->family->has_encoder;

@@ -45,6 +45,11 @@ struct plan_request {
     bool forbids_offload;
 };
 
+/* Pairs and answers fill a micro-batch up to its tokens, with any number of sequences. */
+static inline bool packs_by_tokens(const struct plan_request *request) {
+    return request->model->family->has_encoder || request->scores_some;
+}
+
 /* Transfers that overlap with work need memory for the stage before and the stage after. */
 enum overlap { OVERLAP_ALL, OVERLAP_BUT_UPDATE, OVERLAP_NONE };
 

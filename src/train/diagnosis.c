@@ -16,9 +16,7 @@ static bool run_is_finite(struct executor *executor, int id, int64_t offset, int
         executor_read(executor, id, offset + row_bytes(type, first), type_is_half(type) ? (void *)halves : numbers,
                       row_bytes(type, part));
         widen_numbers(numbers, halves, type, 0, part);
-        for (int64_t i = 0; i < part; i++) {
-            is_finite &= isfinite(numbers[i]) != 0;
-        }
+        is_finite = numbers_are_finite(numbers, part);
     }
     return is_finite;
 }

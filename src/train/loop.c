@@ -338,11 +338,12 @@ static bool finish(struct loop *loop, snug_error *error) {
 }
 
 static bool save_and_stop(struct loop *loop, snug_error *error) {
-    struct run *run = loop->run;
-    if (run->record.step == 0 || run->skipped_in_a_row > 0) {
-        return FAIL(error, SNUG_STOPPED,
-                    run->record.step == 0 ? "stopped before the first update."
-                                          : "stopped after an update that was not finite, so nothing more was saved.");
+    const struct run *run = loop->run;
+    if (run->record.step == 0) {
+        return FAIL(error, SNUG_STOPPED, "stopped before the first update.");
+    }
+    if (run->skipped_in_a_row > 0) {
+        return FAIL(error, SNUG_STOPPED, "stopped after an update that was not finite, so nothing more was saved.");
     }
     return (run->saved_step == run->record.step || save(loop, 0, error)) &&
            FAIL(error, SNUG_STOPPED, "stopped after step %s, which is saved in %s. The same command resumes.",

@@ -100,14 +100,6 @@ void weights_improvise(struct executor *executor, const struct parameter *parame
     initialise(executor, parameter, 0, draw_uniform);
 }
 
-static bool is_finite(const float *numbers, int64_t count) {
-    int bad = 0;
-    for (int64_t i = 0; i < count; i++) {
-        bad |= !isfinite(numbers[i]);
-    }
-    return !bad;
-}
-
 struct loading {
     struct executor *executor;
     struct safetensors file;
@@ -126,7 +118,7 @@ static bool load_entry(struct loading *loading, const struct member *member, str
         if (!safetensors_read(tensor, entry * member->entry_floats + first, count, read, error)) {
             return false;
         }
-        if (!member->shape.is_bytes && !is_finite(read, count)) {
+        if (!member->shape.is_bytes && !numbers_are_finite(read, count)) {
             return FAIL(error, SNUG_INVALID, "%s: %s holds NaN or infinity.", tensor.file->path, member->name);
         }
         if (loading->sets > 1) {
@@ -207,7 +199,7 @@ static bool save_member(struct executor *executor, struct sealed_file *file, con
                        staging + at - first);
         }
         ok = executor_check(executor, error) &&
-             (member->shape.is_bytes || is_finite(staging, end - first) ||
+             (member->shape.is_bytes || numbers_are_finite(staging, end - first) ||
               FAIL(error, SNUG_FAILED, "%s holds NaN or infinity, so training has diverged. Lower --learning-rate.",
                    member->name)) &&
              sealed_file_write(file, staging, (end - first) * FLOAT_BYTES, error);
