@@ -188,7 +188,7 @@ TEST(a_wrong_kernel_stops_the_first_run_before_it_writes_and_a_damaged_cache_is_
     setenv("STANDIN_EDIT", "\tsqrt.approx|\trcp.approx", 1);
     assert_snug_says(1, "computes wrongly", TRAIN "--steps 1 --out run");
     assert_false(path_exists("run"));
-    assert_contains(snug_expect(1, "doctor").out, "of the op ada");
+    assert_contains(snug_expect(1, "doctor").out, "of the op adamw");
     unsetenv("STANDIN_EDIT");
     assert_snug_says(0, "first use of cuda:0", TRAIN "--steps 1 --out run");
     assert_null(strstr(snug_ok(TRAIN "--steps 2 --out run").err, "first use"));

@@ -177,8 +177,9 @@ TEST(an_update_that_overflows_is_redone_on_the_same_batch_and_its_scale_is_saved
     for (size_t i = 0, steady = 0; i < 520; i++) {
         const json_t *step = json_array_get(steps, i);
         steady = number_at(step, "redone") > 0 ? 1 : steady + 1;
-        scale = ldexp(scale, (steady % 500 == 0) - (int)number_at(step, "redone"));
+        scale = ldexp(scale, -(int)number_at(step, "redone"));
         assert_near(number_at(step, "loss_scale"), scale, 0);
+        scale *= steady % 500 == 0 ? 2 : 1;
     }
 }
 
