@@ -35,9 +35,14 @@ set(isa src/backend/cpu/isa_)
 if(NOT CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   list(FILTER library_sources EXCLUDE REGEX "isa_avx")
 endif()
-set_source_files_properties(${isa}plain.c PROPERTIES COMPILE_OPTIONS "-O3")
+if(NOT CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  list(FILTER library_sources EXCLUDE REGEX "isa_neon")
+endif()
+set_source_files_properties(${isa}plain.c ${isa}neon.c PROPERTIES COMPILE_OPTIONS "-O3")
 set_source_files_properties(${isa}avx2.c PROPERTIES COMPILE_OPTIONS "-O3;-mavx2;-mfma;-mf16c")
 set_source_files_properties(${isa}avx512.c PROPERTIES COMPILE_OPTIONS "-O3;-mavx512f;-mfma;-mf16c")
+set_source_files_properties(${isa}avx512_bf16.c PROPERTIES COMPILE_OPTIONS
+                            "-O3;-mavx512f;-mavx512bw;-mavx512vl;-mavx512bf16;-mfma;-mf16c")
 
 file(GLOB embedded_sources CONFIGURE_DEPENDS src/backend/settings.h src/backend/gpu/arguments.h
      src/backend/gpu/kernels/*.cl src/hardware/catalogue.txt)
@@ -59,3 +64,5 @@ add_subdirectory(tests EXCLUDE_FROM_ALL)
 
 add_executable(bench_loader EXCLUDE_FROM_ALL bench/loader.c)
 target_link_libraries(bench_loader PRIVATE snug_library)
+add_executable(bench_products EXCLUDE_FROM_ALL bench/products.c)
+target_link_libraries(bench_products PRIVATE snug_library)

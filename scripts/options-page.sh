@@ -14,6 +14,8 @@ for command in train peek tokenize eval generate translate score export import v
     build/snug "$command" --help
     echo '~~~'
 done
-printf '\n## snug plan\n\n~~~text\n'
-build/snug plan --help | sed -n '1,/^$/p; /^Other hardware:/,/^$/p' | sed '$d'
-echo '~~~'
+for pair in 'plan:Other hardware' 'bench:Timing'; do
+    printf '\n## snug %s\n\n~~~text\n' "${pair%:*}"
+    build/snug "${pair%:*}" --help | sed -n "1,/^\$/p; /^${pair#*:}:/,/^\$/p" | sed '$d'
+    echo '~~~'
+done

@@ -21,6 +21,14 @@ foreach(source ${test_sources})
 endforeach()
 target_link_options(test_faults PRIVATE "LINKER:--wrap=write,--wrap=pwrite,--wrap=fsync,--wrap=rename,--wrap=renameat2")
 
+# The kernels of 16 lanes, over instructions that are written in C.
+add_library(emulated_lanes OBJECT ${PROJECT_SOURCE_DIR}/src/backend/cpu/isa_avx512_bf16.c)
+target_include_directories(emulated_lanes PRIVATE lanes)
+target_compile_definitions(emulated_lanes PRIVATE avx512_bf16_kernels=emulated_kernels UNROLL=)
+target_compile_options(emulated_lanes PRIVATE -Wno-psabi -fno-sanitize=all)
+target_link_libraries(emulated_lanes PRIVATE snug_library)
+target_link_libraries(test_ops PRIVATE emulated_lanes)
+
 add_executable(probe conformance/probe.c)
 target_link_libraries(probe PRIVATE snug_library)
 add_dependencies(tests probe)

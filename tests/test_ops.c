@@ -1,10 +1,14 @@
 /* Every op case on every instruction set, against the double-precision reference and its finite differences. */
+#include "backend/cpu/cpu.h"
 #include "doctor/check.h"
 #include "doctor/trial.h"
 #include "support/reference.h"
 #include "support/testing.h"
 
 static const double TOLERANCE = 2e-5; /* of the largest value in a tensor, or of a gradient's norm */
+
+/* Its iteration multiplies the rounding of a direction that the gradient lacks by 140. */
+static const double MUON_TOLERANCE = 2e-4;
 
 /* A trial, and the reference that follows it. */
 struct match {
@@ -20,9 +24,8 @@ static double *fetch(struct match *match, int id) {
     return numbers;
 }
 
-static void begin(struct match *match, struct trial_settings settings, int threads) {
-    struct device device;
-    assert_ok(cpu_describe(&device, threads, GIB, &failure));
+static void begin(struct match *match, struct trial_settings settings, struct device device, int threads) {
+    device.threads = threads;
     assert_ok(trial_build(&match->trial, settings, &failure) && trial_open(&match->trial, &device, NULL, &failure));
     match->program = &match->trial.plan.program;
     match->reference = reference_create(match->program);
@@ -51,7 +54,9 @@ static void compare_outputs(struct match *match, const struct op *op) {
         int64_t count = trial_elements(&match->trial, id);
         const double *actual = fetch(match, id);
         const double *expected = match->reference.values[id];
-        double tolerance = match->program->values[id].type == TYPE_INT8 ? 1.0 / LARGEST_INT8 : TOLERANCE;
+        double tolerance = match->program->values[id].type == TYPE_INT8 ? 1.0 / LARGEST_INT8
+                           : op->kind == OP_MUON                        ? MUON_TOLERANCE
+                                                                        : TOLERANCE;
         double largest = 0;
         for (int64_t i = 0; i < count; i++) {
             largest = fmax(largest, fabs(expected[i]));
@@ -132,9 +137,9 @@ static void compare_backward(struct match *match) {
     }
 }
 
-static void check_against_reference(const struct op_case *shape, enum segment_kind kind) {
+static void check_against_reference(const struct device *device, const struct op_case *shape, enum segment_kind kind) {
     struct match match;
-    begin(&match, (struct trial_settings){shape, kind}, 2);
+    begin(&match, (struct trial_settings){shape, kind}, *device, 2);
     while (trial_advance(&match.trial, &kind)) {
         match.reference.state = match.trial.state;
         copy_to_reference(&match, kind == SEGMENT_UPDATE ? ROLE_GRADIENT : ROLE_INPUT);
@@ -152,24 +157,39 @@ static void check_against_reference(const struct op_case *shape, enum segment_ki
     trial_close(&match.trial);
 }
 
-static void check_threads_and_capacity(const struct op_case *shape) {
+static void check_threads_and_capacity(const struct device *device, const struct op_case *shape) {
     struct match matches[2];
-    enum segment_kind kind = SEGMENT_TRAIN;
+    enum segment_kind kinds[] = {SEGMENT_TRAIN, SEGMENT_TRAIN};
     for (int i = 0; i < 2; i++) {
-        begin(&matches[i], (struct trial_settings){shape, kind, .spare_rows = 7 * i}, i == 0 ? 1 : 5);
-        assert_true(trial_advance(&matches[i].trial, &kind));
-        executor_run(&matches[i].trial.executor, kind, &matches[i].trial.state);
+        begin(&matches[i], (struct trial_settings){shape, kinds[i], .spare_rows = 7 * i}, *device, i == 0 ? 1 : 5);
+        assert_true(trial_advance(&matches[i].trial, &kinds[i]));
     }
+    for (int i = 0; i < 2; i++) {
+        do {
+            executor_run(&matches[i].trial.executor, kinds[i], &matches[i].trial.state);
+        } while (kinds[i] != SEGMENT_UPDATE && trial_advance(&matches[i].trial, &kinds[i]));
+    }
+    assert_int_equal(kinds[0], SEGMENT_UPDATE);
     for (int i = 0; i < matches[0].program->parameter_count; i++) {
-        int first = matches[0].program->parameters[i].gradient;
-        if (first) {
-            assert_memory_equal(fetch(&matches[0], first),
-                                fetch(&matches[1], matches[1].program->parameters[i].gradient),
-                                (size_t)trial_elements(&matches[0].trial, first) * sizeof(double));
+        const struct parameter *parameter = &matches[0].program->parameters[i];
+        const int ids[] = {parameter->gradient, parameter->value};
+        for (const int *id = ids; !parameter->is_frozen && id < ids + COUNT_OF(ids); id++) {
+            assert_memory_equal(fetch(&matches[0], *id), fetch(&matches[1], *id),
+                                (size_t)trial_elements(&matches[0].trial, *id) * sizeof(double));
         }
     }
     trial_close(&matches[1].trial);
     trial_close(&matches[0].trial);
+}
+
+static void check_every_case(const struct device *device) {
+    for (int i = 0; i < op_case_count; i++) {
+        check_against_reference(device, &op_cases[i], SEGMENT_TRAIN);
+        check_against_reference(device, &op_cases[i], SEGMENT_DECODE);
+        check_threads_and_capacity(device, &op_cases[i]);
+    }
+    assert_ok(check_device(device, TYPE_BF16, device->rates.half_flops == 0 && rounds(1) == 1, NULL, &failure));
+    assert_ok(check_device(device, TYPE_F16, rounds(1) == 1, NULL, &failure));
 }
 
 static void check_instruction_set(const char *name) {
@@ -179,13 +199,7 @@ static void check_instruction_set(const char *name) {
         skip_because(path_format("this processor lacks %s", name).text);
     }
     assert_contains(device.detail, name);
-    for (int i = 0; i < op_case_count; i++) {
-        check_against_reference(&op_cases[i], SEGMENT_TRAIN);
-        check_against_reference(&op_cases[i], SEGMENT_DECODE);
-        check_threads_and_capacity(&op_cases[i]);
-    }
-    assert_ok(check_device(&device, TYPE_BF16, rounds(1) == 1, NULL, &failure));
-    assert_ok(check_device(&device, TYPE_F16, rounds(1) == 1, NULL, &failure));
+    check_every_case(&device);
 }
 
 TEST(plain_c_passes_every_case) {
@@ -198,6 +212,32 @@ TEST(avx2_passes_every_case) {
 
 TEST(avx512_passes_every_case) {
     check_instruction_set("avx512");
+}
+
+TEST(avx512_with_products_of_bf16_passes_every_case) {
+    check_instruction_set("avx512-bf16");
+}
+
+TEST(neon_passes_every_case) {
+    check_instruction_set("neon");
+}
+
+static struct backend *open_emulated(const struct device *device, snug_error *error) {
+    extern const struct kernels emulated_kernels;
+    struct backend *backend = cpu_open(device, error);
+    if (backend) {
+        ((struct cpu *)backend)->kernels = &emulated_kernels;
+    }
+    return backend;
+}
+
+TEST(sixteen_emulated_lanes_pass_every_case_on_any_processor) {
+    struct device device;
+    unsetenv("SNUG_CPU_ISA");
+    assert_ok(cpu_describe(&device, 1, GIB, &failure));
+    device.open = open_emulated;
+    device.rates.half_flops = device.rates.flops;
+    check_every_case(&device);
 }
 
 TEST(even_the_brief_cases_reach_every_op) {

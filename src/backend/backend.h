@@ -39,7 +39,7 @@ struct update_settings {
     double gradient_scale; /* what loss_scale left to do, and clipping */
 };
 
-/* Adafactor's decay and epsilon are those of Shazeer and Stern (2018). */
+/* Adafactor's decay and epsilon are those of Shazeer and Stern (2018). Muon's epsilon is PyTorch's. */
 static inline struct update_factors update_factors(const struct op *op, const struct update_settings *settings) {
     double step = (double)settings->step;
     double beta2 = op->kind == OP_ADAFACTOR ? 1 - pow(step, -0.8) : settings->beta2;
@@ -52,7 +52,9 @@ static inline struct update_factors update_factors(const struct op *op, const st
         .decay = (float)(op->decays ? 1 - settings->learning_rate * settings->weight_decay : 1),
         .step_size = (float)(settings->learning_rate / (op->kind == OP_ADAMW ? 1 - pow(settings->beta1, step) : 1)),
         .deviation_scale = (float)(1 / sqrt(1 - pow(beta2, step))),
-        .epsilon = op->kind == OP_ADAFACTOR ? 1e-30F : 1e-8F,
+        .epsilon = op->kind == OP_ADAFACTOR ? 1e-30F
+                   : op->kind == OP_MUON    ? 1e-7F
+                                            : 1e-8F,
         .step = (uint32_t)settings->step,
     };
 }
@@ -111,6 +113,8 @@ MUST_CHECK bool cpu_describe(struct device *device, int threads, int64_t budget_
 
 /* Puts memory out of all caches, so that a small buffer can stand for a large one. */
 void cpu_evict(struct backend *backend, const void *memory, int64_t bytes);
+/* The FLOPs a second of all threads, if they do nothing but multiply and add in registers. It takes 20 ms. */
+double cpu_measure_peak(struct backend *backend, enum value_type precision);
 /* Of a processor with so many cores that do this many FLOPs a second each, and with memory of this speed. */
 void cpu_specify(struct device *device, int threads, double cores, double core_flops, double memory_bytes);
 

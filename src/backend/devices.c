@@ -192,7 +192,8 @@ bool device_choose_precision(const struct device *device, const snug_options *op
     }
     if (type_is_half(*precision) && options->command & (COMMAND_GENERATE | COMMAND_TRANSLATE)) {
         report(observer, SNUG_EVENT_WARNING, "decoding is always in fp32. To save memory, give --quantize.");
-    } else if (type_is_half(*precision) && !half_is_faster) {
+    } else if (type_is_half(*precision) && !half_is_faster &&
+               !(*precision == TYPE_BF16 && device_multiplies_bf16(device))) {
         report(observer, SNUG_EVENT_WARNING, "%s saves memory but no time on %s, which %s.", precision_name(*precision),
                device->name,
                device->generation > 0 ? "has no tensor cores, and would have to add in fp16 to be faster"

@@ -1,5 +1,7 @@
 #include "backend/executor.h"
 
+#include "base/system.h"
+
 #include <assert.h>
 #include <string.h>
 
@@ -48,6 +50,15 @@ static bool is_occasion(const struct op *op, const struct run_state *state) {
     return op->when == WHEN_ALWAYS || (op->when == WHEN_LAST ? !state->has_more : state->is_repeat);
 }
 
+static void run_timed(struct executor *executor, const struct op *op, const struct tensor *tensors,
+                      const struct run_state *state) {
+    executor_drain(executor);
+    double before = clock_seconds();
+    executor->backend->functions->run(executor->backend, op, tensors, state);
+    executor_drain(executor);
+    executor->stopwatch.record(executor->stopwatch.context, op, state, clock_seconds() - before);
+}
+
 static bool run_op(struct executor *executor, int index, const struct run_state *state, bool ends_group) {
     const struct op *op = &executor->plan->program.ops[index];
     struct tensor tensors[OPERAND_COUNT];
@@ -61,6 +72,8 @@ static bool run_op(struct executor *executor, int index, const struct run_state 
     }
     if (runs && op_is_message(op)) {
         executor->messenger.run(executor->messenger.context, op, state);
+    } else if (runs && executor->stopwatch.record) {
+        run_timed(executor, op, tensors, state);
     } else if (runs) {
         executor->backend->functions->run(executor->backend, op, tensors, state);
     }

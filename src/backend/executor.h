@@ -10,6 +10,12 @@ struct watch {
     void *context;
 };
 
+/* Is told how long each op took. The device is then waited for before and after every one. */
+struct stopwatch {
+    void (*record)(void *context, const struct op *op, const struct run_state *state, double seconds);
+    void *context;
+};
+
 /* Carries out a divided program's sends and receives. */
 struct messenger {
     void (*run)(void *context, const struct op *op, const struct run_state *state);
@@ -35,6 +41,7 @@ struct executor {
     bool *is_alive;                                  /* by value, in the checking mode */
     int64_t group_rows[MOST_PARTS][ROWS_KIND_COUNT]; /* by member or slot */
     struct watch watch;
+    struct stopwatch stopwatch;
     struct messenger messenger;
     struct delegate delegate;
     bool only_messages; /* are run, so that an update that is called off ends soon, and with all parts in step */

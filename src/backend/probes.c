@@ -1,12 +1,11 @@
 #include "backend/probes.h"
 
 #include "backend/executor.h"
+#include "base/median.h"
 #include "base/memory.h"
 #include "base/random.h"
 #include "base/spill.h"
 #include "base/system.h"
-
-#include <stdlib.h>
 
 /* A processor's trials take 6 MiB at most, which is less than any run has for preparing its data. So more cores than
  * these are taken to add in proportion. A GPU's trials double their side until they take long enough. */
@@ -93,10 +92,6 @@ static double time_trial(struct probe *probe) {
     return clock_seconds() - before;
 }
 
-static int compare_seconds(const void *a, const void *b) {
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
 /* A trial is shorter than a time slice, so the best few had the cores to themselves. They alone count if another
  * process is in the way, since it may be gone when the run starts. A neighbour on a shared host stays, but slows a
  * trial about twice as much as a run, which has stalls for it to fill. */
@@ -113,8 +108,8 @@ static double trial_seconds(struct probe *probe) {
     bool is_disturbed =
         system_hindrances().queued_seconds - waited > DISTURBING_SHARE * threads * (clock_seconds() - began_at);
     probe->is_disturbed |= is_disturbed;
-    qsort(trials, (size_t)count, sizeof *trials, compare_seconds);
-    return sqrt(trials[count / 20] * trials[is_disturbed ? count / 20 : count / 2]);
+    double median = sorted_median(trials, count);
+    return sqrt(trials[count / 20] * (is_disturbed ? trials[count / 20] : median));
 }
 
 /* Leaves `rate` as it is if a larger size is to be tried. */
@@ -207,8 +202,7 @@ static double piece_seconds(struct spill *spill, char *memory, int *pieces, bool
         }
     }
     spill_await(spill, INT64_MAX, failure);
-    qsort(pairs, (size_t)*pieces / 2, sizeof *pairs, compare_seconds);
-    return pairs[*pieces / 4] / 2;
+    return sorted_median(pairs, *pieces / 2) / 2;
 }
 
 bool probe_disk(const void *subject, struct timings *timings, snug_error *error) {

@@ -39,3 +39,9 @@ struct update_factors {
     float epsilon;
     uint32_t step;
 };
+
+struct polynomial {
+    float constant;
+    float linear;
+    float quadratic;
+};

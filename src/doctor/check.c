@@ -53,7 +53,7 @@ static bool give_to_twin(struct comparison *c, int id, snug_error *error) {
 
 /* Of a result's largest number. An op with 16-bit operands may round a few times on its way. */
 static double tolerance_of(const struct program *program, const struct op *op) {
-    double tolerance = 1e-4;
+    double tolerance = op->kind == OP_MUON ? 1e-3 : 1e-4;
     for (int i = 0; i < OPERAND_SCRATCH; i++) {
         enum value_type type = program->values[op->operands[i].value].type;
         tolerance = type == TYPE_BF16 ? 0x1p-6 : type == TYPE_F16 ? 0x1p-9 : tolerance;

@@ -234,10 +234,10 @@ static bool is_adapted(const struct builder *builder, const char *name) {
 /* A starts with the variance that PEFT gives it, and B from zero. */
 static struct view add_adapter(struct builder *builder, const char *name, struct view x, struct view base) {
     const struct lora *lora = &builder->settings.lora;
-    struct parameter down = {.deviation = 1 / sqrtf(3 * (float)x.columns), .home = HOME_ADAPTER};
+    struct parameter down = {.is_linear = true, .deviation = 1 / sqrtf(3 * (float)x.columns), .home = HOME_ADAPTER};
     struct view a = find_or_add(builder, name, ".lora_A.weight", lora->rank, x.columns, down);
     struct view b = find_or_add(builder, name, ".lora_B.weight", base.columns, lora->rank,
-                                (struct parameter){.home = HOME_ADAPTER});
+                                (struct parameter){.is_linear = true, .home = HOME_ADAPTER});
     struct view narrow = add_product(builder, x, view_transposed(a), NO_VIEW, lora->rank);
     narrow = build_scaled(builder, narrow, lora_scale(lora));
     struct view change = add_product(builder, narrow, view_transposed(b), NO_VIEW, base.columns);
@@ -246,9 +246,10 @@ static struct view add_adapter(struct builder *builder, const char *name, struct
 
 struct view build_linear(struct builder *builder, const char *name, struct view x, int columns, float deviation,
                          int form) {
+    const struct parameter matrix = {.is_linear = true, .deviation = deviation};
     struct view weight = form & LINEAR_BY_INPUT
-                             ? build_matrix(builder, name, x.columns, columns, deviation)
-                             : view_transposed(build_matrix(builder, name, columns, x.columns, deviation));
+                             ? find_or_add(builder, name, ".weight", x.columns, columns, matrix)
+                             : view_transposed(find_or_add(builder, name, ".weight", columns, x.columns, matrix));
     builder->program->values[weight.value].type = builder->settings.frozen;
     struct view bias = form & LINEAR_BIASED ? build_vector(builder, name, ".bias", columns, 0) : NO_VIEW;
     struct view y = add_product(builder, x, weight, bias, columns);

@@ -201,6 +201,22 @@ static struct amount adafactor_extra_bytes(const struct program *program, const 
     return amount_fixed(3 * bytes_of(program, op->operands[UPDATE_GRADIENT]));
 }
 
+double muon_product_flops(const struct program *program, const struct op *op, double symmetric_share) {
+    struct view weight = op->operands[UPDATE_WEIGHT];
+    double side = (double)min64(program->values[weight.value].rows, weight.columns);
+    double symmetric = elements_of(program, weight) + (4 * MUON_ITERATIONS - 3) * side * side;
+    return 2 * side * (symmetric_share * symmetric + elements_of(program, weight));
+}
+
+static double muon_flops(const struct program *program, const struct op *op) {
+    return muon_product_flops(program, op, 0.5);
+}
+
+/* The direction is written, scaled in place, and read by two products, of which the second adds to the weight. */
+static struct amount muon_extra_bytes(const struct program *program, const struct op *op) {
+    return amount_fixed(7 * bytes_of(program, op->operands[UPDATE_GRADIENT]));
+}
+
 enum {
     IN = ACCESS_READ,
     OUT = ACCESS_WRITE,
@@ -287,6 +303,9 @@ static const struct op_descriptor descriptors[OP_KIND_COUNT] = {
     [OP_SGD] = {"sgd",
         {{"gradient", "rc", IN}, {"weight", "rc", IN_OUT}, {"momentum", "rc", IN_OUT | ACCESS_OPTIONAL}},
         .flops_per_element = 5},
+    [OP_MUON] = {"muon",
+        {{"gradient", "rc", IN}, {"weight", "rc", IN_OUT}, {"momentum", "rc", IN_OUT}},
+        .flops = muon_flops, .extra_bytes = muon_extra_bytes},
     [OP_SEND] = {"send", {{"value", "rc", IN}}},
     [OP_RECEIVE] = {"receive", {{"value", "rc", OUT}}},
     [OP_FETCH] = {"fetch", {{"far", "rc", IN}, {"near", "rc", OUT}}},

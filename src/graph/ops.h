@@ -22,6 +22,7 @@ enum op_kind {
     OP_ADAMW,
     OP_ADAFACTOR,
     OP_SGD,
+    OP_MUON,
     OP_SEND, /* the rest are the executor's, and no back end's */
     OP_RECEIVE,
     OP_FETCH,
@@ -92,8 +93,9 @@ enum { BEST_LOGITS, BEST_IDS, BEST_SCORES };
 
 /* An optimizer's step. AdamW's moments are the mean and the mean square; in 8 bits they hold the signed square root of
  * the one and the fourth root of the other. Adafactor's are the mean squares of the rows and of the columns. SGD has a
- * first one if it has momentum. */
+ * first one if it has momentum, and Muon always. */
 enum { UPDATE_GRADIENT, UPDATE_WEIGHT, UPDATE_FIRST, UPDATE_SECOND };
+enum { MUON_ITERATIONS = 4 };
 
 /* Between the parts of a divided program: an activation to or from `peer`, a gradient to its owner, who receives the
  * sum of all, or a weight from there. */
@@ -228,5 +230,7 @@ struct amount operand_bytes(const struct program *program, const struct op *op, 
 /* Of the head: its products, and the logits of all its chunks. */
 int head_products(const struct op *op);
 double head_logits(const struct program *program, const struct op *op);
+/* Of Muon, if a symmetric product takes this share of a whole one. */
+double muon_product_flops(const struct program *program, const struct op *op, double symmetric_share);
 /* Of attention, if queries and keys are taken in tiles of so many. */
 double attention_scores(const struct program *program, const struct op *op, int tile);

@@ -11,7 +11,7 @@ void fuse_epilogues(struct program *program, int first_op);
 void mix_precision(struct program *program, int first_op, enum value_type half);
 
 /* In the order of the words of --optimizer. */
-enum optimizer_kind { OPTIMIZER_ADAMW, OPTIMIZER_ADAFACTOR, OPTIMIZER_ADAMW8, OPTIMIZER_SGD };
+enum optimizer_kind { OPTIMIZER_ADAMW, OPTIMIZER_ADAFACTOR, OPTIMIZER_ADAMW8, OPTIMIZER_SGD, OPTIMIZER_MUON };
 
 struct optimizer {
     enum optimizer_kind kind;

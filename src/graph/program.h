@@ -83,6 +83,7 @@ struct parameter {
     const char *aliases[MOST_ALIASES]; /* further names under which files hold a copy */
     enum parameter_form form;
     enum parameter_entries entries;
+    bool is_linear; /* a linear layer's matrix, and no table */
     bool is_frozen;
     float mean;
     float deviation;

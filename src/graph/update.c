@@ -54,6 +54,9 @@ static void add_moments(struct program *program, struct op *op, struct optimizer
         op->kind = OP_ADAFACTOR;
         add_moment(program, op, 0, ".exp_avg_sq_row", (struct value){.rows = 1, .columns = shape.rows});
         add_moment(program, op, 1, ".exp_avg_sq_col", (struct value){.rows = 1, .columns = shape.columns});
+    } else if (optimizer.kind == OPTIMIZER_MUON && program->parameters[shape.parameter - 1].is_linear) {
+        op->kind = OP_MUON;
+        add_moment(program, op, 0, ".momentum_buffer", shape);
     } else if (optimizer.kind == OPTIMIZER_SGD) {
         op->kind = OP_SGD;
         if (optimizer.has_momentum) {

@@ -10,11 +10,20 @@
 static const struct {
     const char *name;
     enum command command;
-} commands[] = {{"train", COMMAND_TRAIN},       {"plan", COMMAND_TRAIN},          {"prepare", COMMAND_TRAIN},
-                {"peek", COMMAND_PEEK},         {"tokenize", COMMAND_TOKENIZE},   {"eval", COMMAND_EVAL},
-                {"generate", COMMAND_GENERATE}, {"translate", COMMAND_TRANSLATE}, {"score", COMMAND_SCORE},
-                {"import", COMMAND_IMPORT},     {"export", COMMAND_EXPORT},       {"doctor", COMMAND_DOCTOR},
-                {"bench", COMMAND_TRAIN}};
+    int more; /* options that it takes */
+} commands[] = {{"train", COMMAND_TRAIN},
+                {"plan", COMMAND_TRAIN, COMMAND_PLAN},
+                {"prepare", COMMAND_TRAIN},
+                {"peek", COMMAND_PEEK},
+                {"tokenize", COMMAND_TOKENIZE},
+                {"eval", COMMAND_EVAL},
+                {"generate", COMMAND_GENERATE},
+                {"translate", COMMAND_TRANSLATE},
+                {"score", COMMAND_SCORE},
+                {"import", COMMAND_IMPORT},
+                {"export", COMMAND_EXPORT},
+                {"doctor", COMMAND_DOCTOR},
+                {"bench", COMMAND_TRAIN, COMMAND_BENCH}};
 
 static struct option *field_of(snug_options *options, const struct option_spec *spec) {
     return (struct option *)((char *)options + spec->offset);
@@ -34,7 +43,7 @@ snug_options *snug_options_create(const char *command, snug_error *error) {
         return NULL;
     }
     options->command = commands[found].command;
-    options->takes = (int)options->command | (strcmp(command, "plan") == 0 ? COMMAND_PLAN : 0);
+    options->takes = (int)options->command | commands[found].more;
     snprintf(options->command_name, sizeof options->command_name, "%s", command);
     for (const struct option_spec *spec = option_table; spec < option_table + option_count; spec++) {
         if (spec->fallback && !option_parse(spec, spec->fallback, field_of(options, spec), error)) {

@@ -18,7 +18,8 @@ enum command {
     COMMAND_IMPORT = 128,
     COMMAND_EXPORT = 256,
     COMMAND_DOCTOR = 512,
-    COMMAND_PLAN = 1024, /* only in the table: as a command, plan is one of training */
+    COMMAND_PLAN = 1024, /* these two are only in the table: as commands, they are of training */
+    COMMAND_BENCH = 2048,
 };
 
 /* Which member holds the value depends on the option's type. */
@@ -47,7 +48,7 @@ struct snug_options {
     struct option prompt, max_tokens, temperature, top_k, top_p, beam, length_penalty, prefix, bleu_tokenize;
     struct option precision, device, threads, memory, host_memory, micro_batch_tokens, recompute, offload, spill_dir;
     struct option parallel, timeout;
-    struct option hardware, host, price;
+    struct option hardware, host, price, profile;
     struct option out, save_every, keep, average;
     struct option destination, format, stored_precision;
 };

@@ -21,6 +21,7 @@ enum {
     EXPORT = COMMAND_EXPORT,
     DOCTOR = COMMAND_DOCTOR,
     PLAN = COMMAND_PLAN,
+    BENCH = COMMAND_BENCH,
     MODELS = TRAIN | EVAL | GENERATE | TRANSLATE,
     PAIRS = TRAIN | EVAL | PEEK,
     SEARCHES = TRAIN | EVAL | TRANSLATE,
@@ -129,7 +130,7 @@ const struct option_spec option_table[] = {
      "more, and for a new model that translates 4 times the width if that is more than 1,024."},
     {"batch-examples", FIELD(batch_examples), OPTION_INTEGER, TRAIN, "N", NULL, 1, 1e9, RESUME_SAME, RIVALS_BATCH,
      .help = "Sequences, pairs or conversations in an update. By default 16 for answers, and for the pairs of a --model."},
-    {"optimizer", FIELD(optimizer), OPTION_CHOICE, TRAIN, "adamw|adafactor|adamw8|sgd", "adamw",
+    {"optimizer", FIELD(optimizer), OPTION_CHOICE, TRAIN, "adamw|adafactor|adamw8|sgd|muon", "adamw",
      .help = "AdamW keeps 8 bytes for each weight, adamw8 about 2, and the other two next to nothing."},
     {"beta1", FIELD(beta1), OPTION_REAL, TRAIN, "X", "auto", 0, 0.999999,
      .help = "The decay of the gradient's mean in AdamW, by default 0.9. For SGD it is the momentum, by default 0."},
@@ -224,6 +225,9 @@ const struct option_spec option_table[] = {
      "Without --host-memory, it has as much as is of use."},
     {"price", FIELD(price), OPTION_REAL, PLAN, "PER_HOUR", NULL, 0, 1e9, RESUME_IGNORED,
      .help = "What an hour costs, in any currency: once for all, or once for each --hardware.", .repeats = true},
+
+    {"profile", FIELD(profile), OPTION_CHOICE, BENCH, SWITCH_CHOICES, "false", .resume = RESUME_IGNORED, .group = "Timing",
+     "Also show the time of each kind of op, and its share of the device's arithmetic or bandwidth."},
 
     {"out", FIELD(out), OPTION_PATH, TRAIN, "DIR", .resume = RESUME_IGNORED, .group = "Output",
      "The run folder. If it holds a checkpoint, the run resumes."},

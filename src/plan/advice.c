@@ -118,7 +118,7 @@ static bool try_optimizer(struct planned *planned, snug_error *error) {
     enum optimizer_kind kind = variant.request.optimizer.kind;
     bool is_ample = false;
     if (variant.request.purpose == PLAN_TRAIN && variant.model.lora.rank == 0 &&
-        (kind == OPTIMIZER_ADAMW || kind == OPTIMIZER_ADAMW8)) {
+        (kind == OPTIMIZER_ADAMW || kind == OPTIMIZER_ADAMW8 || kind == OPTIMIZER_MUON)) {
         variant.request.optimizer.kind = OPTIMIZER_ADAFACTOR;
         add_option(&variant, "--optimizer adafactor");
     }
@@ -198,7 +198,7 @@ static bool try_larger_batch(struct planned *planned, const struct speed *speed,
     return try_variant(planned, variant, &is_ample, error);
 }
 
-/* For fp32 where there are tensor cores, or 16 bits where there are none. */
+/* For fp32 where there are tensor cores or a processor multiplies bf16, or 16 bits on a card with none. */
 static bool try_precision(struct planned *planned, snug_error *error) {
     struct variant variant = unchanged(planned);
     bool has_gpu = false;
@@ -211,7 +211,10 @@ static bool try_precision(struct planned *planned, snug_error *error) {
         has_tensor_cores |= device->typical_rates.half_flops > 0;
         has_bf16 &= device->has_bf16;
     }
-    if (has_gpu && type_is_half(variant.request.precision) != has_tensor_cores) {
+    if (!has_gpu && device_multiplies_bf16(&planned->device) && variant.request.precision != TYPE_BF16) {
+        variant.request.precision = TYPE_BF16;
+        add_option(&variant, "--precision bf16");
+    } else if (has_gpu && type_is_half(variant.request.precision) != has_tensor_cores) {
         variant.request.precision = !has_tensor_cores ? TYPE_F32 : has_bf16 ? TYPE_BF16 : TYPE_F16;
         add_option(&variant, format_label("--precision %s", precision_name(variant.request.precision)).text);
     }

@@ -76,6 +76,11 @@ static inline bool device_is_gpu(const struct device *device) {
     return device->own.total_bytes > 0;
 }
 
+/* A processor with an instruction for it. How much that gains differs by maker, so it is used only on request. */
+static inline bool device_multiplies_bf16(const struct device *device) {
+    return !device_is_gpu(device) && device->rates.half_flops > 0;
+}
+
 static inline int64_t device_host_budget(const struct device *device) {
     return device_is_gpu(device) ? device->host_budget_bytes : device->budget_bytes;
 }

@@ -39,7 +39,7 @@ static enum basis basis_of(const struct device *device, enum value_type precisio
     if (device->is_measured) {
         return device_is_gpu(device) ? BASIS_CARD : BASIS_PROCESSOR;
     }
-    return type_is_half(precision) && device->rates.half_flops > 0 ? BASIS_RUNS : BASIS_SPECIFICATION;
+    return type_is_half(precision) && device->typical_rates.half_flops > 0 ? BASIS_RUNS : BASIS_SPECIFICATION;
 }
 
 static struct speed speed_alone(const struct planned *planned) {

@@ -6,6 +6,7 @@
 #include "plan/speed.h"
 #include "tokenizer/script.h"
 #include "train/forecast.h"
+#include "train/profile.h"
 #include "train/update.h"
 
 /* The help in cli/bench.c states it. */
@@ -20,6 +21,7 @@ struct bench {
     /* Of the updates that count: */
     int64_t tokens;
     double seconds;
+    struct profile profile;
 };
 
 /* Pairs and answers have the lengths that the plan takes them to have. */
@@ -63,6 +65,9 @@ static bool time_update(struct bench *bench, const snug_observer *observer, snug
                             planned->request.tokens,
                             supply_at_random,
                             bench};
+    if (options->profile.integer && bench->updates <= 2) {
+        profile_begin(&bench->profile, &bench->team.front.executor, &planned->device, planned->request.precision);
+    }
     double before = clock_seconds();
     if (!update_make(&update, error)) {
         return false;
@@ -75,6 +80,9 @@ static bool time_update(struct bench *bench, const snug_observer *observer, snug
     }
     bench->tokens = (bench->updates > 2 ? bench->tokens : 0) + update.result.extent.tokens;
     bench->seconds = (bench->updates > 2 ? bench->seconds : 0) + seconds;
+    if (options->profile.integer) {
+        profile_end_update(&bench->profile, seconds * (1 + update.result.redone));
+    }
     struct buffer text = {0};
     json_t *json = json_pack("{sssIsfsIsf}", "event", "step", "step", (json_int_t)bench->updates, "loss",
                              update.result.loss, "tokens", (json_int_t)update.result.extent.tokens, "seconds", seconds);
@@ -135,17 +143,21 @@ static bool run_bench(struct bench *bench, struct ranks *ranks, snug_error *erro
             return false;
         }
     } while (steps->known ? bench->updates < steps->integer : clock_seconds() - began_at < seconds);
-    return report_result(bench, observer, error);
+    return (!bench->settings.options.profile.integer || profile_report(&bench->profile, observer, error)) &&
+           report_result(bench, observer, error);
 }
 
 static bool measure(struct ranks *ranks, snug_error *error) {
     const snug_observer *observer = &ranks->observer;
     struct bench bench = {.loss_scale = {FIRST_LOSS_EXPONENT}};
     struct planned *planned = &bench.settings.planned;
-    bool ok = settings_resolve(&bench.settings, ranks->options, ranks, NEED_CONFIGURATION, observer, error) &&
-              planned_require_fit(planned, error) &&
-              forecast_report(&bench.settings, &(struct forecast){UPDATES_UNTIMED}, observer, NULL, error) &&
-              team_check_first_use(planned, observer, error) && run_bench(&bench, ranks, error);
+    bool ok =
+        settings_resolve(&bench.settings, ranks->options, ranks, NEED_CONFIGURATION, observer, error) &&
+        planned_require_fit(planned, error) &&
+        (!planned->team || !ranks->options->profile.integer ||
+         FAIL(error, SNUG_INVALID, "--profile times the ops of one device. Name one --device, and use no mpirun.")) &&
+        forecast_report(&bench.settings, &(struct forecast){UPDATES_UNTIMED}, observer, NULL, error) &&
+        team_check_first_use(planned, observer, error) && run_bench(&bench, ranks, error);
     memory_free(bench.ids);
     team_close(&bench.team);
     settings_free(&bench.settings);

@@ -309,6 +309,46 @@ static void adafactor(struct step step) {
     }
 }
 
+/* X = a X + b (X X') X + c (X X')^2 X, for an X of [n, m]. */
+static void iterate_newton_schulz(double *x, int64_t n, int64_t m) {
+    double *gram = scratch_memory(n * n, sizeof(double));
+    double *once = scratch_memory(n * m, sizeof(double));
+    for (int64_t i = 0; i < n * n; i++) {
+        gram[i] = dot(x + i / n * m, x + i % n * m, 1, m);
+    }
+    for (int64_t i = 0; i < n * m; i++) {
+        once[i] = dot(gram + i / m * n, x + i % m, m, n);
+    }
+    for (int64_t i = 0; i < n * m; i++) {
+        x[i] = 3.4445 * x[i] - 4.775 * once[i] + 2.0315 * dot(gram + i / m * n, once + i % m, m, n);
+    }
+}
+
+/* Jordan et al. (2024), with the scale of Liu et al. (2025). */
+static void muon(struct step step) {
+    const struct update_settings *s = &step.reference->state.update;
+    const int64_t n = rows(step, UPDATE_WEIGHT);
+    const int64_t m = columns(step, UPDATE_WEIGHT);
+    double *x = scratch_memory(n * m, sizeof(double));
+    for (int64_t i = 0; i < n * m; i++) {
+        double g = *at(step, UPDATE_GRADIENT, 0, i) * s->gradient_scale;
+        double *momentum = at(step, UPDATE_FIRST, 0, i);
+        *momentum = s->beta1 * *momentum + (1 - s->beta1) * g;
+        x[i] = s->beta1 * *momentum + (1 - s->beta1) * g;
+    }
+    double norm = fmax(sqrt(dot(x, x, 1, n * m)), 1e-7);
+    for (int64_t i = 0; i < n * m; i++) {
+        x[i] /= norm;
+    }
+    for (int i = 0; i < MUON_ITERATIONS; i++) {
+        iterate_newton_schulz(x, n, m);
+    }
+    for (int64_t i = 0; i < n * m; i++) {
+        double *w = at(step, UPDATE_WEIGHT, 0, i);
+        *w -= s->learning_rate * (0.2 * sqrt(fmax((double)n, (double)m)) * x[i] + s->weight_decay * *w);
+    }
+}
+
 void reference_run(const struct reference *reference, const struct op *op) {
     static void (*const formulas[OP_KIND_COUNT])(struct step) = {
         [OP_EMBED] = embed,
@@ -324,6 +364,7 @@ void reference_run(const struct reference *reference, const struct op *op) {
         [OP_ADAMW] = adamw,
         [OP_ADAFACTOR] = adafactor,
         [OP_SGD] = sgd,
+        [OP_MUON] = muon,
     };
     check(formulas[op->kind], "%s has no reference", op_describe(op->kind)->name);
     formulas[op->kind]((struct step){reference, op});

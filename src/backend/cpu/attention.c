@@ -167,7 +167,7 @@ static void begin_block(const struct head *head, struct range rows, struct score
 
 static void multiply(const struct head *head, struct product product) {
     product.b_panel = head->call->kernels->tile_columns;
-    head->call->kernels->product(&product);
+    head->call->kernels->of_floats.product(&product);
 }
 
 /* out[keys, queries] = per_key[keys, size] turned[size, queries], in whole vectors of queries. */

@@ -25,6 +25,7 @@ static const struct cpu_op *const ops[OP_KIND_COUNT] = {
     [OP_ADAMW] = &cpu_adamw,
     [OP_ADAFACTOR] = &cpu_adafactor,
     [OP_SGD] = &cpu_sgd,
+    [OP_MUON] = &cpu_muon,
 };
 
 const struct cpu_op *cpu_find_op(enum op_kind kind) {
@@ -34,8 +35,13 @@ const struct cpu_op *cpu_find_op(enum op_kind kind) {
 const struct kernels *cpu_choose_kernels(snug_error *error) {
     const struct kernels *usable[] = {
 #ifdef __x86_64__
+        __builtin_cpu_supports("avx512bf16") && __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl")
+            ? &avx512_bf16_kernels
+            : NULL,
         __builtin_cpu_supports("avx512f") ? &avx512_kernels : NULL,
         __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") ? &avx2_kernels : NULL,
+#elif defined(__aarch64__)
+        &neon_kernels,
 #endif
         &plain_kernels,
     };
@@ -45,8 +51,12 @@ const struct kernels *cpu_choose_kernels(snug_error *error) {
             return usable[i];
         }
     }
-    error_set(error, SNUG_INVALID,
-              "SNUG_CPU_ISA is '%.60s', but must be plain, or avx2 or avx512 if the processor has it.", wanted);
+    error_set(error, SNUG_INVALID, "SNUG_CPU_ISA is '%.60s', but must be one that the processor has:", wanted);
+    for (int i = 0; i < COUNT_OF(usable); i++) {
+        if (usable[i]) {
+            error_append(error, " %s%s", usable[i]->name, i + 1 < COUNT_OF(usable) ? "," : ".");
+        }
+    }
     return NULL;
 }
 
@@ -108,11 +118,11 @@ static void run(struct backend *backend, const struct op *op, const struct tenso
     run_widened(ops[op->kind], &(struct call){cpu, cpu->kernels, op, direct, state});
 }
 
-enum { LINE_BYTES = 64, EVICTED_BYTES_PER_TASK = 4096 };
+enum { EVICTED_BYTES_PER_TASK = 4096 };
 
 static void evict_lines(const void *job, int64_t task, int thread) {
     (void)thread;
-    for (int line = 0; line < EVICTED_BYTES_PER_TASK; line += LINE_BYTES) {
+    for (int line = 0; line < EVICTED_BYTES_PER_TASK; line += CACHE_LINE_BYTES) {
         const char *address = (const char *)job + task * EVICTED_BYTES_PER_TASK + line;
 #if defined(__x86_64__)
         __builtin_ia32_clflush(address);

@@ -43,7 +43,7 @@ extern const struct cpu_op cpu_embed, cpu_embed_backward, cpu_cache_append, cpu_
 extern const struct cpu_op cpu_norm, cpu_norm_backward;
 extern const struct cpu_op cpu_matmul, cpu_head_loss, cpu_best_tokens;
 extern const struct cpu_op cpu_attention, cpu_attention_backward;
-extern const struct cpu_op cpu_total, cpu_adamw, cpu_adafactor, cpu_sgd;
+extern const struct cpu_op cpu_total, cpu_adamw, cpu_adafactor, cpu_sgd, cpu_muon;
 
 /* The widest that the processor has, or the one that SNUG_CPU_ISA names. */
 MUST_CHECK const struct kernels *cpu_choose_kernels(snug_error *error);
@@ -94,4 +94,9 @@ static inline struct range piece(int64_t index, int64_t size, int64_t total) {
 /* For ops whose rows are independent: enough of them to be worth a task. */
 static inline int64_t rows_per_task(int64_t columns) {
     return divide_up(16 * KIB, columns);
+}
+
+/* An odd number of cache lines, so that a column does not fall into one set of the cache. */
+static inline int64_t uncrowded_stride(int64_t columns) {
+    return (divide_up(columns, 16) | 1) * 16;
 }

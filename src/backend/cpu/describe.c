@@ -56,6 +56,7 @@ bool cpu_describe(struct device *device, int threads, int64_t budget_bytes, snug
     int cores = system_default_threads();
     threads = threads > 0 ? threads : cores;
     cpu_specify(device, threads, cores, 4 * kernels->lanes * USUAL_HERTZ, USUAL_MEMORY_BYTES_PER_SECOND);
+    device->rates.half_flops = kernels->of_pairs.numbers * device->rates.flops;
     device->budget_bytes = budget_bytes > 0 ? budget_bytes : system_free_memory("");
     device->open = cpu_open;
     snprintf(device->detail, sizeof device->detail, "%d thread%s, %s", threads, plural(threads), kernels->name);

@@ -3,6 +3,8 @@
  * Rows of a are read where they lie; only a transposed a is packed, a few strips at a time. */
 #include "backend/cpu/gemm.h"
 
+#include "backend/cpu/factor.h"
+
 enum {
     /* Fixes the order of summation, so it must not follow the cache or the threads. */
     MOST_DEPTH = 256,
@@ -17,130 +19,120 @@ enum {
 
 struct job {
     const struct kernels *kernels;
-    const struct tensor *a;
-    const struct tensor *b;
+    const struct multiplier *multiplier;
+    struct factor a;
+    struct factor b;
     const struct tensor *c;
     const struct line *epilogue;
-    int64_t k;
+    int64_t k; /* in the multiplier's elements, like the depth of a slice */
     int64_t depth;
     int64_t block_rows;
     int64_t block_columns;
     float *scratch;
 };
 
+/* One thread's scratch. */
+struct room {
+    float *packed_b;
+    float *packed_a;
+    float *converted; /* a panel of either factor, on its way from another type */
+};
+
 static int64_t packed_b_floats(int64_t n, int64_t k) {
     return min64(MOST_BLOCK_FLOATS, round_up(n, PANEL_MULTIPLE) * min64(k, MOST_DEPTH));
 }
 
-/* Before a is packed, its room holds a panel of b on its way from another type. */
+static int64_t packed_a_floats(int64_t k) {
+    return PACKED_A_ROWS * (min64(k, MOST_DEPTH) + 1);
+}
+
 static int64_t thread_floats(int64_t n, int64_t k) {
-    _Static_assert((int)PACKED_A_ROWS <= PANEL_MULTIPLE, "they share their room");
-    return packed_b_floats(n, k) + PANEL_MULTIPLE * (min64(k, MOST_DEPTH) + 1);
+    _Static_assert((int)PACKED_A_ROWS <= PANEL_MULTIPLE, "either is converted in the same room");
+    return packed_b_floats(n, k) + packed_a_floats(k) + PANEL_MULTIPLE * min64(k, MOST_DEPTH);
 }
 
 int64_t gemm_scratch_bytes(int64_t n, int64_t k, int threads) {
     return threads * thread_floats(n, k) * FLOAT_BYTES;
 }
 
-/* A weight in 16 bits or fewer becomes floats only here, a panel at a time, in the cache. */
-static void unpack_b(const struct job *job, struct range columns, struct range slice, float *packed) {
-    const struct kernels *kernels = job->kernels;
-    const struct tensor *b = job->b;
-    float *panel = packed + packed_b_floats(job->c->columns, job->k);
-    for (int64_t done = 0; done < columns.count; done += PANEL_MULTIPLE) {
-        struct range part = {columns.first + done, min64(PANEL_MULTIPLE, columns.count - done)};
-        struct range rows = b->transposed ? part : slice;
-        struct range along = b->transposed ? slice : part;
-        for (int64_t i = 0; i < rows.count; i++) {
-            kernels->widen(panel + i * along.count, stored_row(b, rows.first + i), b->type, along.first, along.count);
-        }
-        (b->transposed ? kernels->pack_b_transposed : kernels->pack_b)(packed + done * slice.count, panel, along.count,
-                                                                       slice.count, part.count);
-    }
-}
-
 /* Points the product at a block of b, which is packed unless a single strip will read it. */
-static void prepare_b(const struct job *job, struct product *product, struct range columns, int64_t first_k,
-                      float *packed) {
+static void prepare_b(const struct job *job, struct product *product, struct range columns, struct range slice,
+                      const struct room *room) {
     const struct kernels *kernels = job->kernels;
-    const struct tensor *b = job->b;
-    if (b->type == TYPE_F32 && !b->transposed && job->c->rows <= kernels->tile_rows &&
-        columns.count % kernels->lanes == 0) {
-        product->b = float_row(b, first_k) + columns.first;
+    const struct factor *b = &job->b;
+    if (b->is_ready && !b->is_deep_along && job->c->rows <= kernels->tile_rows && columns.count % kernels->lanes == 0) {
+        struct matrix block = factor_fetch(b, columns, slice, NULL);
+        product->b = block.data;
         product->b_panel = kernels->tile_columns;
-        product->b_step = b->stride;
+        product->b_step = block.stride;
         return;
     }
-    if (b->type != TYPE_F32) {
-        unpack_b(job, columns, (struct range){first_k, product->k}, packed);
-    } else if (b->transposed) {
-        kernels->pack_b_transposed(packed, float_row(b, columns.first) + first_k, b->stride, product->k, columns.count);
-    } else {
-        kernels->pack_b(packed, float_row(b, first_k) + columns.first, b->stride, product->k, columns.count);
+    int64_t step = b->is_ready ? columns.count : PANEL_MULTIPLE;
+    for (int64_t done = 0; done < columns.count; done += step) {
+        struct range part = {columns.first + done, min64(step, columns.count - done)};
+        struct matrix block = factor_fetch(b, part, slice, room->converted);
+        (b->is_deep_along ? kernels->pack_b_transposed : kernels->pack_b)(
+            room->packed_b + done * slice.count, block.data, block.stride, slice.count, part.count);
     }
-    product->b = packed;
-    product->b_panel = product->k * kernels->tile_columns;
+    product->b = room->packed_b;
+    product->b_panel = slice.count * kernels->tile_columns;
     product->b_step = kernels->tile_columns;
 }
 
-/* What follows the strip, or the strips packed together, that start `done` rows into a block. */
-static struct lookahead next_of_a(const struct job *job, struct range rows, int64_t done, struct range slice) {
-    const struct tensor *a = job->a;
-    int64_t step = a->transposed ? PACKED_A_ROWS : job->kernels->tile_rows;
-    struct range next = {rows.first + done + step, min64(step, rows.count - done - step)};
-    if (next.count <= 0) {
-        return (struct lookahead){0};
+/* Some rows of a: one strip, or as many as are packed together. */
+static void multiply_rows(const struct job *job, struct product *product, struct range rows, struct range columns,
+                          struct range slice, const struct room *room) {
+    const struct kernels *kernels = job->kernels;
+    struct matrix a = factor_fetch(&job->a, rows, slice, room->converted);
+    if (!job->a.is_deep_along) {
+        kernels->pack_a_transposed(room->packed_a, a.data, a.stride, slice.count, rows.count);
     }
-    return a->transposed
-               ? (struct lookahead){float_row(a, slice.first) + next.first, a->stride, slice.count, next.count}
-               : (struct lookahead){float_row(a, next.first) + slice.first, a->stride, next.count, slice.count};
+    product->a_row = job->a.is_deep_along ? a.stride : 1;
+    product->a_step = job->a.is_deep_along ? 1 : kernels->tile_rows;
+    for (int64_t done = 0; done < rows.count; done += kernels->tile_rows) {
+        product->m = min64(kernels->tile_rows, rows.count - done);
+        product->a = job->a.is_deep_along ? a.data : room->packed_a + done * (slice.count + 1);
+        product->c = float_row(job->c, rows.first + done) + columns.first;
+        job->multiplier->product(product);
+        if (job->epilogue && slice.first + slice.count == job->k) {
+            kernels->line(job->epilogue, (struct range){rows.first + done, product->m}, columns);
+        }
+    }
 }
 
 static void multiply_slice(const struct job *job, struct range rows, struct range columns, struct range slice,
-                           float *scratch) {
-    const struct kernels *kernels = job->kernels;
-    const struct tensor *a = job->a;
-    float *packed_a = scratch + packed_b_floats(job->c->columns, job->k);
+                           const struct room *room) {
     struct lookahead ahead = {0};
     struct product product = {
         .ahead = &ahead,
         .n = columns.count,
         .k = slice.count,
-        .a_row = a->transposed ? 1 : a->stride,
-        .a_step = a->transposed ? kernels->tile_rows : 1,
         .c_row = job->c->stride,
         .accumulate = job->c->accumulate || slice.first > 0,
     };
-    prepare_b(job, &product, columns, slice.first, scratch);
-    for (int64_t done = 0; done < rows.count; done += kernels->tile_rows) {
-        int64_t row = rows.first + done;
-        if (a->transposed && done % PACKED_A_ROWS == 0) {
-            kernels->pack_a_transposed(packed_a, float_row(a, slice.first) + row, a->stride, slice.count,
-                                       min64(PACKED_A_ROWS, rows.count - done));
-        }
-        if (!a->transposed || done % PACKED_A_ROWS == 0) {
-            ahead = next_of_a(job, rows, done, slice);
-        }
-        product.m = min64(kernels->tile_rows, rows.count - done);
-        product.a =
-            a->transposed ? packed_a + done % PACKED_A_ROWS * (slice.count + 1) : float_row(a, row) + slice.first;
-        product.c = float_row(job->c, row) + columns.first;
-        kernels->product(&product);
-        if (job->epilogue && slice.first + slice.count == job->k) {
-            kernels->line(job->epilogue, (struct range){row, product.m}, columns);
-        }
+    prepare_b(job, &product, columns, slice, room);
+    int64_t step = job->a.is_deep_along ? job->kernels->tile_rows : PACKED_A_ROWS;
+    int64_t end = rows.first + rows.count;
+    for (int64_t row = rows.first; row < end; row += step) {
+        ahead = factor_lookahead(&job->a, (struct range){row + step, min64(step, end - row - step)}, slice);
+        multiply_rows(job, &product, (struct range){row, min64(step, end - row)}, columns, slice, room);
+    }
+}
+
+static void multiply_ranges(const struct job *job, struct range rows, struct range columns, int thread) {
+    struct room room = {job->scratch + thread * thread_floats(job->c->columns, job->k)};
+    room.packed_a = room.packed_b + packed_b_floats(job->c->columns, job->k);
+    room.converted = room.packed_a + packed_a_floats(job->k);
+    for (int64_t slice = 0; slice * job->depth < job->k; slice++) {
+        multiply_slice(job, rows, columns, piece(slice, job->depth, job->k), &room);
     }
 }
 
 static void multiply_block(const void *argument, int64_t task, int thread) {
     const struct job *job = argument;
     int64_t across = divide_up(job->c->columns, job->block_columns);
-    struct range rows = piece(task / across, job->block_rows, job->c->rows);
-    struct range columns = piece(task % across, job->block_columns, job->c->columns);
-    float *scratch = job->scratch + thread * thread_floats(job->c->columns, job->k);
-    for (int64_t slice = 0; slice * job->depth < job->k; slice++) {
-        multiply_slice(job, rows, columns, piece(slice, job->depth, job->k), scratch);
-    }
+    multiply_ranges(job, piece(task / across, job->block_rows, job->c->rows),
+                    piece(task % across, job->block_columns, job->c->columns), thread);
 }
 
 /* Picks the blocks with which the busiest thread finishes first, and returns how many there are. */
@@ -169,11 +161,43 @@ static int64_t choose_blocks(struct job *job, const struct cpu *cpu) {
     return best_tasks;
 }
 
+static struct job begin_job(const struct cpu *cpu, const struct tensor *a, const struct tensor *b,
+                            const struct tensor *c, float *scratch) {
+    const struct multiplier *multiplier = multiplier_for(cpu->kernels, b->type);
+    int64_t k = divide_up(a->transposed ? a->rows : a->columns, multiplier->numbers);
+    struct job job = {cpu->kernels,
+                      multiplier,
+                      factor_of(cpu->kernels, a, !a->transposed, multiplier->numbers),
+                      factor_of(cpu->kernels, b, b->transposed, multiplier->numbers),
+                      c,
+                      .k = k,
+                      .depth = even_part(k, MOST_DEPTH)};
+    job.scratch = scratch;
+    return job;
+}
+
 void gemm(const struct cpu *cpu, const struct tensor *a, const struct tensor *b, const struct tensor *c,
           const struct line *epilogue, float *scratch) {
-    int64_t k = a->transposed ? a->rows : a->columns;
-    struct job job = {cpu->kernels, a, b, c, epilogue, k, .depth = even_part(k, MOST_DEPTH)};
-    job.scratch = scratch;
+    struct job job = begin_job(cpu, a, b, c, scratch);
+    job.epilogue = epilogue;
     int64_t tasks = choose_blocks(&job, cpu);
     pool_run(cpu->pool, tasks, multiply_block, &job);
+}
+
+/* A task has a panel of columns from the diagonal down, so the longest come first. */
+static void multiply_triangle(const void *argument, int64_t task, int thread) {
+    const struct job *job = argument;
+    const struct tensor *c = job->c;
+    struct range columns = piece(task, PANEL_MULTIPLE, c->columns);
+    struct range rows = {columns.first, c->rows - columns.first};
+    int64_t below = columns.first + columns.count;
+    multiply_ranges(job, rows, columns, thread);
+    job->kernels->transpose((struct matrix){float_row(c, columns.first) + below, c->stride},
+                            float_row(c, below) + columns.first, c->stride, c->rows - below, columns.count);
+}
+
+void gemm_symmetric(const struct cpu *cpu, const struct tensor *a, const struct tensor *b, const struct tensor *c,
+                    float *scratch) {
+    struct job job = begin_job(cpu, a, b, c, scratch);
+    pool_run(cpu->pool, divide_up(c->columns, PANEL_MULTIPLE), multiply_triangle, &job);
 }

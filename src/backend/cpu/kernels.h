@@ -11,15 +11,17 @@ enum {
     MOST_TILE_ROWS = 6,
     PANEL_MULTIPLE = 64, /* a multiple of every table's tile_columns */
     QUERY_BLOCK = 64,
+    CACHE_LINE_BYTES = 64,
+    CHAINS_OF_EXERCISE = 12,
 };
 
 /* Rows that will be read soon. A product draws them into the cache a line at a time, while it computes. */
 struct lookahead {
-    const float *row;
-    int64_t stride;
+    const char *row;
+    int64_t stride; /* in bytes, like the length */
     int64_t rows;
-    int64_t columns;
-    int64_t column; /* the next to fetch */
+    int64_t length;
+    int64_t fetched; /* of this row */
 };
 
 /* c[m, n] (+)= a[m, k] b[k, n], summed in order of k. b is read in whole vectors, so it must be padded to them. */
@@ -37,6 +39,15 @@ struct product {
     int64_t c_row;
     bool accumulate;
     struct lookahead *ahead; /* NULL if all that matters, c included, is in the cache */
+};
+
+/* The register tile, for one kind of factors. */
+struct multiplier {
+    int numbers; /* in the 32 bits that a product takes for an element: a float, or two of bf16 that follow each other
+                    in k */
+    void (*product)(const struct product *product);
+    /* Only its arithmetic, on CHAINS_OF_EXERCISE vectors at each step. */
+    float (*exercise)(int64_t steps);
 };
 
 struct matrix {
@@ -94,7 +105,8 @@ struct kernels {
     int tile_rows;
     int tile_columns;
 
-    void (*product)(const struct product *product);
+    struct multiplier of_floats;
+    struct multiplier of_pairs; /* zeroed if the processor cannot multiply bf16 */
     /* Copy b[depth, columns], or b' where that is stored, to panels of [depth, tile_columns], padded with zeros. */
     void (*pack_b)(float *panels, const float *b, int64_t stride, int64_t depth, int64_t columns);
     void (*pack_b_transposed)(float *panels, const float *b, int64_t stride, int64_t depth, int64_t columns);
@@ -126,6 +138,8 @@ struct kernels {
     /* Part of a row of a 16-bit or a quantised type. */
     void (*widen)(float *to, const void *row, enum value_type type, int64_t first, int64_t count);
     void (*narrow)(uint16_t *to, enum value_type type, const float *from, int64_t count);
+    /* Makes pairs of bf16 from two rows of bf16, or of floats that are exact in it. A `second` of NULL is zeros. */
+    void (*interleave)(float *pairs, const void *first, const void *second, enum value_type type, int64_t count);
 
     void (*adamw)(float *weight, float *mean, float *variance, const float *gradient, int64_t count,
                   const struct update_factors *factors);
@@ -139,6 +153,8 @@ struct kernels {
     float (*weighted_squares)(const float *x, const float *factors, int64_t count);
 };
 
-extern const struct kernels plain_kernels;
-extern const struct kernels avx2_kernels;
-extern const struct kernels avx512_kernels;
+extern const struct kernels plain_kernels, avx2_kernels, avx512_kernels, avx512_bf16_kernels, neon_kernels;
+
+static inline const struct multiplier *multiplier_for(const struct kernels *kernels, enum value_type type) {
+    return type == TYPE_BF16 && kernels->of_pairs.product ? &kernels->of_pairs : &kernels->of_floats;
+}

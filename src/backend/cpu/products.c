@@ -15,12 +15,7 @@ static int64_t matmul_scratch_bytes(const struct sizing *sizing) {
     return gemm_scratch_bytes(planned_columns(sizing, LINE_OUT), depth, sizing->threads);
 }
 
-const struct cpu_op cpu_matmul = {run_matmul, matmul_scratch_bytes, 1 << MATMUL_B};
-
-/* An odd number of cache lines, so that a column does not fall into one set of the cache. */
-static int64_t logits_stride(int64_t vocabulary) {
-    return (divide_up(vocabulary, 16) | 1) * 16;
-}
+const struct cpu_op cpu_matmul = {run_matmul, matmul_scratch_bytes, 1 << LINE_X | 1 << MATMUL_B};
 
 struct chunk {
     const struct call *call;
@@ -56,14 +51,14 @@ static void score_rows(const void *job, int64_t task, int thread) {
 }
 
 static struct tensor some_rows(struct tensor tensor, struct range rows) {
-    tensor.data = float_row(&tensor, rows.first);
+    tensor.data = stored_row(&tensor, rows.first);
     tensor.rows = rows.count;
     return tensor;
 }
 
 static void run_head_chunk(const struct call *call, struct range rows) {
     const struct tensor *weight = &call->tensors[HEAD_WEIGHT];
-    int64_t stride = logits_stride(weight->rows);
+    int64_t stride = uncrowded_stride(weight->rows);
     struct chunk chunk = {call, {scratch_of(call), rows.count, weight->rows, .stride = stride}, rows.first};
     float *scratch = scratch_of(call) + call->op->chunk_rows * stride;
     struct tensor x = some_rows(call->tensors[HEAD_X], rows);
@@ -100,8 +95,8 @@ static void run_head_loss(const struct call *call) {
 static int64_t head_scratch_bytes(const struct sizing *sizing) {
     int64_t vocabulary = planned_rows(sizing, HEAD_WEIGHT);
     int64_t longest_side = max64(max64(vocabulary, planned_columns(sizing, HEAD_X)), sizing->op->chunk_rows);
-    return sizing->op->chunk_rows * logits_stride(vocabulary) * FLOAT_BYTES +
+    return sizing->op->chunk_rows * uncrowded_stride(vocabulary) * FLOAT_BYTES +
            gemm_scratch_bytes(longest_side, longest_side, sizing->threads);
 }
 
-const struct cpu_op cpu_head_loss = {run_head_loss, head_scratch_bytes, 1 << HEAD_WEIGHT};
+const struct cpu_op cpu_head_loss = {run_head_loss, head_scratch_bytes, 1 << HEAD_X | 1 << HEAD_WEIGHT};

@@ -19,6 +19,8 @@ enum {
 
 enum { BLOCK_COLUMNS = 512, SCORE_TILE = 16 };
 
+static const double PANEL_EFFICIENCY = 0.85;
+
 /* Packing b is the price of small micro-batches. */
 static struct amount packing_flops(struct amount a, struct amount b, enum value_type b_type, int64_t columns) {
     struct amount flops = amount_add((struct amount){0}, PACKING_A * (double)divide_up(columns, BLOCK_COLUMNS), a);
@@ -62,6 +64,13 @@ static struct amount attention_flops(const struct program *program, const struct
                       operand_elements(program, op, ATTENTION_Q));
 }
 
+/* The panels of a symmetric product reach over its diagonal, and are too narrow for the full rate. */
+static struct amount muon_flops(const struct program *program, const struct op *op) {
+    const struct value *weight = &program->values[op->operands[UPDATE_WEIGHT].value];
+    double panels = (double)divide_up(min64(weight->rows, weight->columns), PANEL_MULTIPLE);
+    return amount_fixed(muon_product_flops(program, op, (panels + 1) / (2 * panels) / PANEL_EFFICIENCY));
+}
+
 /* A line that is written is first read into the cache. An operand in 16 bits is copied to or from floats. */
 static struct amount traffic(const struct program *program, const struct op *op) {
     struct amount bytes = op_bytes(program, op);
@@ -76,14 +85,17 @@ static struct amount traffic(const struct program *program, const struct op *op)
 }
 
 struct work cpu_work(const struct device *device, const struct program *program, const struct op *op) {
-    (void)device;
     struct work work = {.pass.bytes = traffic(program, op), .launches = 1};
+    int factor = op->kind == OP_MATMUL ? MATMUL_B : op->kind == OP_HEAD_LOSS ? HEAD_WEIGHT : OPERAND_SCRATCH;
+    work.is_half = device_multiplies_bf16(device) && program->values[op->operands[factor].value].type == TYPE_BF16;
     if (op->kind == OP_MATMUL) {
         work.product.flops = matmul_flops(program, op);
     } else if (op->kind == OP_HEAD_LOSS) {
         work.product.flops = head_flops(program, op);
     } else if (op_is_attention(op)) {
         work.product.flops = attention_flops(program, op);
+    } else if (op->kind == OP_MUON) {
+        work.product.flops = muon_flops(program, op);
     } else if (op->kind == OP_POINTWISE) {
         work.pass.flops = stage_flops(program, op);
     } else {

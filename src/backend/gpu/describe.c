@@ -34,6 +34,7 @@ static gpu_op *const ops[OP_KIND_COUNT] = {
     [OP_ADAMW] = gpu_adamw,
     [OP_ADAFACTOR] = gpu_adafactor,
     [OP_SGD] = gpu_sgd,
+    [OP_MUON] = gpu_muon,
 };
 
 gpu_op *gpu_find_op(enum op_kind kind) {

@@ -54,13 +54,17 @@ struct tensor gpu_take_scratch(struct gpu_call *call, enum value_type type, int6
 typedef void gpu_op(struct gpu_call *call);
 gpu_op gpu_embed, gpu_embed_backward, gpu_cache_append, gpu_pointwise, gpu_sum_rows, gpu_rotate, gpu_norm,
     gpu_norm_backward, gpu_matmul, gpu_head_loss, gpu_best_tokens, gpu_attention, gpu_attention_backward, gpu_total,
-    gpu_adamw, gpu_adafactor, gpu_sgd;
+    gpu_adamw, gpu_adafactor, gpu_sgd, gpu_muon;
 /* NULL for an op that is not implemented. */
 gpu_op *gpu_find_op(enum op_kind kind);
 /* Of one that is implemented. */
 struct rehearsal gpu_rehearse(const struct device *device, const struct program *program, const struct op *op);
 
 /* Parts of several ops. */
+struct tensor gpu_take_workspace(struct gpu_call *call);
+/* out (+)= a b + bias, which may be absent. */
+void gpu_multiply(const struct gpu_call *call, struct tensor a, struct tensor b, struct tensor bias, struct tensor out,
+                  const struct tensor *workspace);
 void gpu_clear(const struct gpu_call *call, struct tensor tensor);
 void gpu_add_rows(struct gpu_call *call, struct tensor x, struct tensor sum);
 /* Launches a kernel whose last arguments are the op's stages. `launch` has the matrices before those. With no

@@ -1,5 +1,6 @@
 /* Totals and the optimizers. */
 #include "backend/gpu/gpu.h"
+#include "backend/muon.h"
 
 static void launch_total(const struct gpu_call *call, struct tensor x, struct tensor out, bool squares) {
     bool is_last = out.type == TYPE_F64;
@@ -9,16 +10,19 @@ static void launch_total(const struct gpu_call *call, struct tensor x, struct te
             {UNIT_OPTIMIZER}, "total", MATRICES(x, out), SETTINGS(total_settings, squares, is_last), {out.columns}});
 }
 
-void gpu_total(struct gpu_call *call) {
+static void add_up(struct gpu_call *call, struct tensor x, struct tensor out, bool squares) {
     enum { LEAST_NUMBERS = 4096, MOST_GROUPS = 1024 };
-    struct tensor x = call->tensors[SUM_X];
     int64_t groups = min64(x.rows * x.columns / LEAST_NUMBERS, MOST_GROUPS);
     if (groups > 1) {
         struct tensor partials = gpu_take_scratch(call, TYPE_F32, 1, groups);
-        launch_total(call, x, partials, call->op->squares);
+        launch_total(call, x, partials, squares);
         x = partials;
     }
-    launch_total(call, x, call->tensors[SUM_OUT], call->op->squares && groups <= 1);
+    launch_total(call, x, out, squares && groups <= 1);
+}
+
+void gpu_total(struct gpu_call *call) {
+    add_up(call, call->tensors[SUM_X], call->tensors[SUM_OUT], call->op->squares);
 }
 
 static void launch_update(const struct gpu_call *call, struct launch launch) {
@@ -66,4 +70,40 @@ void gpu_adafactor(struct gpu_call *call) {
     launch_total(call, row_squares, some_columns(sums, 1, 1), false);
     launch_update(call, (struct launch){.name = "adafactor",
                                         MATRICES(gradient, rows, columns, sums, call->tensors[UPDATE_WEIGHT])});
+}
+
+struct muon_call {
+    const struct gpu_call *call;
+    struct tensor workspace;
+};
+
+/* Half of a square of this size would leave most of a card idle. */
+static void multiply(void *context, struct tensor a, struct tensor b, struct tensor out, bool is_symmetric) {
+    (void)is_symmetric;
+    const struct muon_call *muon = context;
+    gpu_multiply(muon->call, a, b, NO_TENSOR, out, &muon->workspace);
+}
+
+static void blend(void *context, struct tensor square, struct tensor gram, struct polynomial polynomial) {
+    gpu_launch_over(
+        ((const struct muon_call *)context)->call,
+        (struct launch){{UNIT_OPTIMIZER}, "muon_blend", MATRICES(square, gram), &polynomial, sizeof polynomial},
+        gram.rows, gram.columns);
+}
+
+void gpu_muon(struct gpu_call *call) {
+    const struct tensor weight = call->tensors[UPDATE_WEIGHT];
+    int64_t side = min64(weight.rows, weight.columns);
+    struct muon_call context = {call, gpu_take_workspace(call)};
+    struct muon muon = {&context, multiply, blend, gpu_take_scratch(call, TYPE_F32, weight.rows, weight.columns)};
+    for (int i = 0; i < MUON_SQUARES; i++) {
+        muon.squares[i] = gpu_take_scratch(call, TYPE_F32, side, side);
+    }
+    struct tensor squares = gpu_take_scratch(call, TYPE_F32, 1, 1);
+    launch_update(call, (struct launch){.name = "muon_direction",
+                                        MATRICES(call->tensors[UPDATE_GRADIENT], weight, call->tensors[UPDATE_FIRST],
+                                                 muon.direction)});
+    add_up(call, muon.direction, squares, true);
+    launch_update(call, (struct launch){.name = "muon_normalise", MATRICES(muon.direction, squares)});
+    muon_descend(&muon, weight, call->state->update.learning_rate);
 }

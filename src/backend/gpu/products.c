@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-static struct tensor take_workspace(struct gpu_call *call) {
+struct tensor gpu_take_workspace(struct gpu_call *call) {
     return gpu_take_scratch(call, TYPE_BYTE, call->device->own.workspace_bytes, 1);
 }
 
@@ -28,9 +28,15 @@ static void multiply(const struct gpu_call *call, const struct op *op, const str
     }
 }
 
+void gpu_multiply(const struct gpu_call *call, struct tensor a, struct tensor b, struct tensor bias, struct tensor out,
+                  const struct tensor *workspace) {
+    const struct tensor line[OPERAND_COUNT] = {[LINE_X] = a, [MATMUL_B] = b, [LINE_BIAS] = bias, [LINE_OUT] = out};
+    multiply(call, &(struct op){OP_MATMUL}, line, workspace);
+}
+
 /* Our own kernel reads a quantised weight as it is. A library gets a copy in the type of the other factor. */
 void gpu_matmul(struct gpu_call *call) {
-    struct tensor workspace = take_workspace(call);
+    struct tensor workspace = gpu_take_workspace(call);
     struct tensor line[OPERAND_COUNT];
     struct tensor weight = call->tensors[MATMUL_B];
     memcpy(line, call->tensors, sizeof line);
@@ -56,9 +62,8 @@ struct head {
 
 static void multiply_plainly(const struct head *head, struct tensor a, struct tensor b, struct tensor bias,
                              struct tensor out) {
-    const struct tensor line[OPERAND_COUNT] = {[LINE_X] = a, [MATMUL_B] = b, [LINE_BIAS] = bias, [LINE_OUT] = out};
     if (out.data && a.columns > 0 && out.rows > 0 && out.columns > 0) {
-        multiply(head->call, &(struct op){OP_MATMUL}, line, &head->workspace);
+        gpu_multiply(head->call, a, b, bias, out, &head->workspace);
     }
 }
 
@@ -102,7 +107,7 @@ void gpu_head_loss(struct gpu_call *call) {
     int64_t vocabulary = call->tensors[HEAD_WEIGHT].rows;
     int64_t chunk_rows = min64(call->op->chunk_rows, x->rows);
     bool is_cut = has_library(call->device) && type_is_half(x->type) && vocabulary % 8 != 0;
-    struct head head = {call, take_workspace(call), .cuts = {0, is_cut ? vocabulary / TILE * TILE : 0, vocabulary}};
+    struct head head = {call, gpu_take_workspace(call), .cuts = {0, is_cut ? vocabulary / TILE * TILE : 0, vocabulary}};
     head.logits = gpu_take_scratch(call, TYPE_F32, chunk_rows, vocabulary);
     if (call->tensors[HEAD_DX].data) {
         head.gradient = type_is_half(x->type) ? gpu_take_scratch(call, x->type, chunk_rows, vocabulary) : head.logits;

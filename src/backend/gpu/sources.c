@@ -4,7 +4,7 @@
 
 /* The build makes these of the files with the same names. */
 extern const char dialect_source[], settings_source[], arguments_source[], reduce_source[], matrix_source[],
-    blocks_source[], adafactor_source[], stages_source[], rows_source[], norm_source[], logits_source[],
+    blocks_source[], adafactor_source[], muon_source[], stages_source[], rows_source[], norm_source[], logits_source[],
     optimizer_source[], tiles_source[], product_source[], attention_source[], attention_rows_source[],
     attention_tiled_source[], tensor_source[], attention_tensor_source[];
 
@@ -12,7 +12,7 @@ static const char *const units[UNIT_COUNT][4] = {
     [UNIT_ROWS] = {stages_source, blocks_source, rows_source},
     [UNIT_NORM] = {norm_source},
     [UNIT_LOGITS] = {logits_source},
-    [UNIT_OPTIMIZER] = {blocks_source, optimizer_source, adafactor_source},
+    [UNIT_OPTIMIZER] = {blocks_source, optimizer_source, adafactor_source, muon_source},
     [UNIT_PRODUCT] = {stages_source, blocks_source, tiles_source, product_source},
     [UNIT_ATTENTION_ROWS] = {stages_source, attention_source, attention_rows_source},
     [UNIT_ATTENTION_TILED] = {stages_source, attention_source, tiles_source, attention_tiled_source},

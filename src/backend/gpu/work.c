@@ -66,6 +66,14 @@ static void add_attention(struct work *work, const struct program *program, cons
     work->pass.flops = amount_of_batch((1 + is_backward) * (SOFTMAX + (op->dropout.rate > 0 ? DROPOUT : 0)) * scores);
 }
 
+static void add_muon(struct work *work, const struct device *device, const struct program *program,
+                     const struct op *op) {
+    const struct value *weight = &program->values[op->operands[UPDATE_WEIGHT].value];
+    double idle = (4 * MUON_ITERATIONS - 1) * idle_flops(device, min64(weight->rows, weight->columns));
+    work->product.flops = amount_fixed(muon_product_flops(program, op, 1) + idle);
+    work->pass.bytes = op_bytes(program, op);
+}
+
 struct work gpu_work(const struct device *device, const struct program *program, const struct op *op) {
     struct rehearsal rehearsal = gpu_rehearse(device, program, op);
     struct work work = {.launches = (int16_t)min64(rehearsal.launches, INT16_MAX),
@@ -76,6 +84,8 @@ struct work gpu_work(const struct device *device, const struct program *program,
         add_head(&work, program, op);
     } else if (op_is_attention(op)) {
         add_attention(&work, program, op);
+    } else if (op->kind == OP_MUON) {
+        add_muon(&work, device, program, op);
     } else {
         work.pass.flops =
             amount_add(work.pass.flops, op_describe(op->kind)->flops_per_element, operand_elements(program, op, 0));

@@ -11,18 +11,28 @@ enum {
 
 INLINE void fetch_next_line(struct lookahead *ahead) {
     if (ahead->rows > 0) {
-        __builtin_prefetch(ahead->row + ahead->column, 0, 2);
-        ahead->column += CACHE_LINE_FLOATS;
-        if (ahead->column >= ahead->columns) {
-            ahead->column = 0;
+        __builtin_prefetch(ahead->row + ahead->fetched, 0, 2);
+        ahead->fetched += CACHE_LINE_BYTES;
+        if (ahead->fetched >= ahead->length) {
+            ahead->fetched = 0;
             ahead->row += ahead->stride;
             ahead->rows--;
         }
     }
 }
 
-INLINE void tile_step(int rows, int vectors, vec sums[TILE_ROWS][TILE_VECTORS], const float *a, int64_t a_row,
-                      const float *b) {
+INLINE vec accumulate(bool pairs, vec a, vec b, vec sum) {
+#ifdef HAS_PAIRS
+    if (pairs) {
+        return multiply_pairs(a, b, sum);
+    }
+#endif
+    (void)pairs;
+    return multiply_add(a, b, sum);
+}
+
+INLINE void tile_step(bool pairs, int rows, int vectors, vec sums[TILE_ROWS][TILE_VECTORS], const float *a,
+                      int64_t a_row, const float *b) {
     vec b_row[TILE_VECTORS];
     UNROLL
     for (int64_t j = 0; j < vectors; j++) {
@@ -36,19 +46,19 @@ INLINE void tile_step(int rows, int vectors, vec sums[TILE_ROWS][TILE_VECTORS], 
         vec a_element = splat(a[i * a_row]);
         UNROLL
         for (int64_t j = 0; j < vectors; j++) {
-            sums[i][j] = multiply_add(a_element, b_row[j], sums[i][j]);
+            sums[i][j] = accumulate(pairs, a_element, b_row[j], sums[i][j]);
         }
     }
 }
 
-/* `rows` and `vectors` are constants at each call, so that the sums stay in registers. */
-INLINE void tile(int rows, int vectors, const struct product *product, const float *a, const float *b, float *c,
-                 int64_t columns) {
+/* The first three arguments are constants at each call, so that the sums stay in registers. */
+INLINE void tile(bool pairs, int rows, int vectors, const struct product *product, const float *a, const float *b,
+                 float *c, int64_t columns) {
     const int64_t a_row = product->a_row;
     const int64_t a_step = product->a_step;
     const int64_t b_step = product->b_step;
     const int64_t c_row = product->c_row;
-    struct lookahead own_c = {c, c_row, rows, (int64_t)vectors * LANES};
+    struct lookahead own_c = {(const char *)c, c_row * FLOAT_BYTES, rows, vectors * (int64_t)sizeof(vec)};
     vec sums[TILE_ROWS][TILE_VECTORS];
     UNROLL
     for (int64_t i = 0; i < rows; i++) {
@@ -62,57 +72,97 @@ INLINE void tile(int rows, int vectors, const struct product *product, const flo
         fetch_next_line(&own_c);
         fetch_next_line(product->ahead);
         for (int step = 0; step < STEPS_PER_FETCH; step++, a += a_step, b += b_step) {
-            tile_step(rows, vectors, sums, a, a_row, b);
+            tile_step(pairs, rows, vectors, sums, a, a_row, b);
         }
     }
     for (; left > 0; left--, a += a_step, b += b_step) {
-        tile_step(rows, vectors, sums, a, a_row, b);
+        tile_step(pairs, rows, vectors, sums, a, a_row, b);
     }
-    const bool accumulate = product->accumulate;
+    const bool adds = product->accumulate;
     UNROLL
     for (int64_t i = 0; i < rows; i++) {
         UNROLL
         for (int64_t j = 0; j < vectors; j++) {
             float *place = c + i * c_row + j * LANES;
             int64_t live = j + 1 < vectors ? LANES : columns - j * LANES;
-            store(place, accumulate ? sums[i][j] + load(place, live) : sums[i][j], live);
+            store(place, adds ? sums[i][j] + load(place, live) : sums[i][j], live);
         }
     }
 }
 
 /* One row of tiles. A narrower last one is done two vectors or one at a time. */
-INLINE void strip(int rows, const struct product *product, const float *a, float *c) {
+INLINE void strip(bool pairs, int rows, const struct product *product, const float *a, float *c) {
     const float *b = product->b;
     int64_t left = product->n;
     for (; left >= TILE_COLUMNS; left -= TILE_COLUMNS, b += product->b_panel, c += TILE_COLUMNS) {
-        tile(rows, TILE_VECTORS, product, a, b, c, TILE_COLUMNS);
+        tile(pairs, rows, TILE_VECTORS, product, a, b, c, TILE_COLUMNS);
     }
     const int64_t pair = 2 * (int64_t)LANES;
     for (; left > LANES; left -= pair, b += pair, c += pair) {
-        tile(rows, 2, product, a, b, c, left);
+        tile(pairs, rows, 2, product, a, b, c, left);
     }
     if (left > 0) {
-        tile(rows, 1, product, a, b, c, left);
+        tile(pairs, rows, 1, product, a, b, c, left);
     }
 }
 
-static void product(const struct product *product) {
+INLINE void multiply(bool pairs, const struct product *product) {
     for (int64_t row = 0; row < product->m;) {
         const float *a = product->a + row * product->a_row;
         float *c = product->c + row * product->c_row;
         int64_t left = product->m - row;
         if (left >= TILE_ROWS) { // NOLINT(bugprone-branch-clone): with four rows, the next branch is dead
-            strip(TILE_ROWS, product, a, c);
+            strip(pairs, TILE_ROWS, product, a, c);
             row += TILE_ROWS;
         } else if (TILE_ROWS > 4 && left >= 4) {
-            strip(4, product, a, c);
+            strip(pairs, 4, product, a, c);
             row += 4;
         } else if (left >= 2) {
-            strip(2, product, a, c);
+            strip(pairs, 2, product, a, c);
             row += 2;
         } else {
-            strip(1, product, a, c);
+            strip(pairs, 1, product, a, c);
             row += 1;
         }
     }
 }
+
+/* The factors are volatile, so that the compiler cannot do the work. */
+INLINE float exercise(bool pairs, int64_t steps) {
+    volatile float factor = 0.7F;
+    vec a = splat(factor);
+    vec sums[CHAINS_OF_EXERCISE];
+    UNROLL
+    for (int i = 0; i < CHAINS_OF_EXERCISE; i++) {
+        sums[i] = splat(factor);
+    }
+    for (int64_t step = 0; step < steps; step++) {
+        UNROLL
+        for (int i = 0; i < CHAINS_OF_EXERCISE; i++) {
+            sums[i] = accumulate(pairs, a, a, sums[i]);
+        }
+    }
+    UNROLL
+    for (int i = 0; i < CHAINS_OF_EXERCISE; i++) {
+        a += sums[i];
+    }
+    return sum_lanes(a);
+}
+
+static void product_of_floats(const struct product *product) {
+    multiply(false, product);
+}
+
+static float exercise_floats(int64_t steps) {
+    return exercise(false, steps);
+}
+
+#ifdef HAS_PAIRS
+static void product_of_pairs(const struct product *product) {
+    multiply(true, product);
+}
+
+static float exercise_pairs(int64_t steps) {
+    return exercise(true, steps);
+}
+#endif

@@ -15,7 +15,10 @@ const struct kernels KERNELS = {
     .lanes = LANES,
     .tile_rows = TILE_ROWS,
     .tile_columns = TILE_COLUMNS,
-    .product = product,
+    .of_floats = {1, product_of_floats, exercise_floats},
+#ifdef HAS_PAIRS
+    .of_pairs = {2, product_of_pairs, exercise_pairs},
+#endif
     .pack_b = pack_b,
     .pack_b_transposed = pack_b_transposed,
     .pack_a_transposed = pack_a_transposed,
@@ -32,6 +35,7 @@ const struct kernels KERNELS = {
     .cross_entropy = cross_entropy,
     .widen = widen,
     .narrow = narrow,
+    .interleave = interleave,
     .adamw = adamw,
     .adamw8 = adamw8,
     .descend = descend,

@@ -1,6 +1,7 @@
 /* Conversions. The compiler vectorises all but fp16's, which has instructions of its own. */
 #pragma once
 
+#include "backend/cpu/kernels/vector.h"
 #include "backend/storage.h"
 
 static void widen(float *to, const void *row, enum value_type type, int64_t first, int64_t count) {
@@ -26,5 +27,17 @@ static void narrow(uint16_t *to, enum value_type type, const float *from, int64_
     }
     for (int64_t i = 0; type == TYPE_BF16 && i < count; i++) {
         to[i] = to_bf16(from[i]);
+    }
+}
+
+static void interleave(float *pairs, const void *first, const void *second, enum value_type type, int64_t count) {
+    for (int64_t i = 0; type == TYPE_BF16 && i < count; i++) {
+        uint32_t bits = ((const uint16_t *)first)[i] | (uint32_t)(second ? ((const uint16_t *)second)[i] : 0) << 16;
+        memcpy(pairs + i, &bits, sizeof bits);
+    }
+    for (int64_t i = 0; type == TYPE_F32 && i < count; i += LANES) {
+        vec low = load((const float *)first + i, count - i);
+        vec high = second ? load((const float *)second + i, count - i) : splat(0);
+        store(pairs + i, from_bits(load_bits(&low) >> 16 | load_bits(&high) >> 16 << 16), count - i);
     }
 }

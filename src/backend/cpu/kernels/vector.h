@@ -6,7 +6,8 @@
  *   multiply_add, square_root
  *   larger, smaller             the second operand if either is NaN
  *   choose_less                 by a signed comparison of two uvec
- *   transpose_block             LANES vectors in place */
+ *   transpose_block             LANES vectors in place
+ *   HAS_PAIRS, multiply_pairs   optional: multiply_add where each lane of the factors is two numbers in bf16 */
 #pragma once
 
 #include "backend/cpu/kernels.h"
@@ -16,9 +17,11 @@
 #include <string.h>
 
 #define INLINE static inline __attribute__((always_inline))
+#ifndef UNROLL
 #define UNROLL _Pragma("GCC unroll 16")
+#endif
 #define TILE_COLUMNS ((int64_t)TILE_VECTORS * LANES)
-#define CACHE_LINE_FLOATS 16
+#define CACHE_LINE_FLOATS (CACHE_LINE_BYTES / FLOAT_BYTES)
 
 /* `live` counts the elements that remain, so a loop needs no separate tail. */
 INLINE vec load(const float *from, int64_t live) {
@@ -42,6 +45,12 @@ INLINE uvec load_bits(const void *from) {
     uvec bits;
     memcpy(&bits, from, sizeof bits);
     return bits;
+}
+
+INLINE vec from_bits(uvec bits) {
+    vec x;
+    memcpy(&x, &bits, sizeof x);
+    return x;
 }
 
 INLINE uvec splat_bits(int64_t bits) {
@@ -83,10 +92,7 @@ INLINE vec exponential(vec x) {
     series = multiply_add(r, series, splat(0.5F));
     series = multiply_add(r, series, splat(1));
     series = multiply_add(r, series, splat(1));
-    uvec exponent = load_bits(&shifted) << 23;
-    vec power;
-    memcpy(&power, &exponent, sizeof power);
-    return series * power;
+    return series * from_bits(load_bits(&shifted) << 23);
 }
 
 /* The scale for elements that are kept and zero for the others, by dropout_bits. */

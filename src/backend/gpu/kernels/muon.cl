@@ -1,0 +1,49 @@
+/* The passes of Muon, as backend/cpu/muon.c has them. */
+
+KERNEL(GROUP_THREADS)
+muon_direction(MATRIX(gradient), MATRIX(weight), MATRIX(momentum), MATRIX(direction), struct update_factors f) {
+    OPEN(gradient);
+    OPEN(weight);
+    OPEN(momentum);
+    OPEN(direction);
+    struct spot at = own_spot(weight);
+    float g[PACK], w[PACK], m[PACK];
+    load(g, PACK, gradient, at.row, at.column);
+    load(w, PACK, weight, at.row, at.column);
+    load(m, PACK, momentum, at.row, at.column);
+    EACH (i, PACK) {
+        g[i] *= f.complement1 * f.gradient_scale;
+        m[i] = g[i] + m[i] * f.beta1;
+        g[i] += m[i] * f.beta1;
+        w[i] *= f.decay;
+    }
+    store(g, PACK, direction, at.row, at.column);
+    store(w, PACK, weight, at.row, at.column);
+    store(m, PACK, momentum, at.row, at.column);
+}
+
+KERNEL(GROUP_THREADS) muon_normalise(MATRIX(direction), MATRIX(squares), struct update_factors f) {
+    OPEN(direction);
+    OPEN(squares);
+    struct spot at = own_spot(direction);
+    float inverse = 1 / fmax(sqrt(*float_at(squares, 0, 0)), f.epsilon);
+    float x[PACK];
+    load(x, PACK, direction, at.row, at.column);
+    EACH (i, PACK) {
+        x[i] *= inverse;
+    }
+    store(x, PACK, direction, at.row, at.column);
+}
+
+KERNEL(GROUP_THREADS) muon_blend(MATRIX(square), MATRIX(gram), struct polynomial p) {
+    OPEN(square);
+    OPEN(gram);
+    struct spot at = own_spot(gram);
+    float s[PACK], g[PACK];
+    load(s, PACK, square, at.row, at.column);
+    load(g, PACK, gram, at.row, at.column);
+    EACH (i, PACK) {
+        s[i] = s[i] * p.quadratic + g[i] * p.linear + (at.column + i == at.row ? p.constant : 0);
+    }
+    store(s, PACK, square, at.row, at.column);
+}
