@@ -66,7 +66,7 @@ struct run_state {
     int slot;             /* or among those in flight */
     bool is_repeat;       /* not the update's first */
     bool has_more;        /* not its last */
-    uint64_t dropout_key; /* of the seed and the update */
+    uint64_t dropout_key; /* of the seed and the update, or NO_DROPOUT */
     float loss_scale;     /* one over the target tokens that the whole update is expected to have; more in fp16 */
     struct update_settings update;
 };

@@ -8,9 +8,13 @@
 #include "base/random.h"
 #include "graph/ops.h"
 
+/* The key of an update that drops nothing. */
+enum { NO_DROPOUT = 0 };
+
 static inline struct dropout_mask dropout_mask(struct dropout dropout, uint64_t update_key) {
-    return (struct dropout_mask){random_at(update_key, (uint64_t)dropout.site), (uint32_t)(dropout.rate * 0x1p31),
-                                 1 / (1 - dropout.rate)};
+    float rate = update_key == NO_DROPOUT ? 0 : dropout.rate;
+    return (struct dropout_mask){random_at(update_key, (uint64_t)dropout.site), (uint32_t)(rate * 0x1p31),
+                                 1 / (1 - rate)};
 }
 
 /* In attention the row is a query's, `group` is the head and the column is the key's position. Elsewhere it is 0. */

@@ -179,6 +179,9 @@ static void convert_optimizer(struct conversion *conversion) {
 static void convert_model(struct conversion *conversion) {
     /* Version 2 has had one rate for all its Transformers since 2.4. */
     carry_number(conversion, "params.dropout", NULL, "dropout", conversion->is_version_1 ? NAN : 0.1);
+    if (json_lacks(conversion->options, "dropout")) {
+        set_number(conversion, "dropout-after", 0);
+    }
     carry_number(conversion, "params.label_smoothing", NULL, "label-smoothing", usual(conversion, 0.1, 0));
     set_option(conversion, "tie-embeddings", "no");
     carry_number(conversion, "params.beam_width", NULL, "beam", usual(conversion, 4, 1));

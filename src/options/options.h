@@ -36,7 +36,8 @@ struct snug_options {
     int takes; /* the options of these commands */
     char command_name[16];
     struct option config, hyp, ref;
-    struct option arch, model, context, dropout, layers, width, heads, ffn, vocab_size, vocabularies, tie_embeddings;
+    struct option arch, model, context, dropout, dropout_after, layers, width, heads, ffn, vocab_size, vocabularies,
+        tie_embeddings;
     struct option data, source, target, data_format, text_field, source_field, target_field, header, documents,
         encoding;
     struct option bad_records, all, chat;

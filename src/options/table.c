@@ -47,6 +47,9 @@ const struct option_spec option_table[] = {
      .help = "Tokens in a sequence, or in each side of a pair. By default the model's own, and at most 2,048."},
     {"dropout", FIELD(dropout), OPTION_REAL, TRAIN, "X", "auto", 0, BELOW_ONE,
      .help = "Rate of all dropout. By default the model's own."},
+    {"dropout-after", FIELD(dropout_after), OPTION_REAL, TRAIN, "EPOCHS", "auto", 0, MANY,
+     .help = "Dropout begins after this many epochs. By default 1 for an --arch with its own dropout, since nothing is "
+     "memorised before text repeats, and otherwise 0."},
     {"layers", FIELD(layers), OPTION_INTEGER, TRAIN, "N", "auto", 1, MOST_LAYERS,
      .help = "Layers of an --arch, in its encoder and its decoder alike."},
     {"width", FIELD(width), OPTION_INTEGER, TRAIN, "N", "auto", 1, MOST_WIDTH,

@@ -34,13 +34,20 @@ static bool differs(const json_t *saved, const json_t *current, const char *part
 
 /* What an option was in effect before it existed. */
 static const char *former_value(const struct option_spec *spec) {
-    static const char *const worked_out[][2] = {{"beta1", "0.9"}, {"beta2", "0.95"}};
+    static const char *const worked_out[][2] = {{"beta1", "0.9"}, {"beta2", "0.95"}, {"dropout-after", "0"}};
     for (int i = 0; i < COUNT_OF(worked_out); i++) {
         if (strcmp(spec->name, worked_out[i][0]) == 0) {
             return worked_out[i][1];
         }
     }
     return spec->fallback ? spec->fallback : "not set";
+}
+
+bool resume_keep_defaults(snug_options *options, const json_t *saved, snug_error *error) {
+    const struct option_spec *spec = option_find(options, "dropout-after", "--", error);
+    return spec && (options->dropout_after.given ||
+                    option_parse(spec, json_text_or(json_object_get(saved, "options"), spec->name, former_value(spec)),
+                                 &options->dropout_after, error));
 }
 
 /* An option that came after the checkpoint's release had its default then. A run file may since have spelled that out.

@@ -10,6 +10,9 @@
 /* `contents` is shared, not taken over. */
 MUST_CHECK json_t *identity_create(const snug_options *options, json_t *contents, snug_error *error);
 
+/* Where a default is not what it was when the run began, the run keeps its own. */
+MUST_CHECK bool resume_keep_defaults(snug_options *options, const json_t *saved, snug_error *error);
+
 /* Fails, naming each option, if the model, the data or the mathematics of an update would change. */
 MUST_CHECK bool resume_check(const struct run_folder *folder, const char *checkpoint, const json_t *saved,
                              const json_t *current, snug_error *error);

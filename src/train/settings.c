@@ -149,7 +149,9 @@ static struct optimizer resolve_optimizer(snug_options *options, const struct mo
     return (struct optimizer){kind, option_default_real(&options->beta1, is_sgd ? 0 : 0.9) > 0};
 }
 
-static void resolve_dropout(struct option *dropout, struct model_config *config) {
+static void resolve_dropout(snug_options *options, struct model_config *config) {
+    struct option *dropout = &options->dropout;
+    option_default_real(&options->dropout_after, options->arch.known && !dropout->known ? 1 : 0);
     if (dropout->known) {
         config->embedding_dropout = dropout->real;
         config->attention_dropout = dropout->real;
@@ -310,7 +312,7 @@ bool settings_resolve(struct settings *settings, const snug_options *options, st
         !resolve_lora(settings, need, error)) {
         return false;
     }
-    resolve_dropout(&settings->options.dropout, &settings->config);
+    resolve_dropout(&settings->options, &settings->config);
     int64_t reserve_bytes = bytes_left_by_reading(options) +
                             (has_used_network || settings->model.has_used_network ? HTTP_LASTING_BYTES : 0);
     return check_kind_of_data(options, settings->lexicon.is_for_pairs, settings->planned.model_name, error) &&

@@ -58,7 +58,8 @@ bool run_step(struct run *run, double learning_rate, struct update_result *resul
                             learning_rate,
                             batching_expected_tokens(&run->batching, run->record.examples),
                             supply_from_store,
-                            run};
+                            run,
+                            run_epochs(run) < run->settings.options.dropout_after.real};
     if (!update_make(&update, error)) {
         return false;
     }

@@ -125,7 +125,8 @@ static bool take_up_checkpoint(struct run *run, struct start *start, snug_error 
     if (!start->found.path.text[0]) {
         return check_may_begin(run, &start->found, error);
     }
-    if (!accept_own_checkpoint(run, start, error) || !update_identity(run, start, error) ||
+    if (!resume_keep_defaults(&run->settings.options, saved->identity, error) ||
+        !accept_own_checkpoint(run, start, error) || !update_identity(run, start, error) ||
         !resume_check(&run->folder, start->found.path.text, saved->identity, run->record.identity, error)) {
         return false;
     }

@@ -1,5 +1,6 @@
 #include "train/update.h"
 
+#include "backend/dropout.h"
 #include "base/random.h"
 #include "base/report.h"
 
@@ -25,7 +26,8 @@ static double scale_of(const struct update *update) {
 
 static bool compute_gradient(struct update *update, bool diagnoses, snug_error *error) {
     struct update_result *result = &update->result;
-    struct gradient_job job = {random_key(update->options->seed.integer, RANDOM_DROPOUT, (uint64_t)update->step),
+    uint64_t key = random_key(update->options->seed.integer, RANDOM_DROPOUT, (uint64_t)update->step);
+    struct gradient_job job = {update->skips_dropout ? NO_DROPOUT : key,
                                (float)(scale_of(update) / (double)update->expected_tokens), diagnoses};
     struct gradient_sums sums;
     result->extent = (struct update_extent){0};

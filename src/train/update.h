@@ -34,6 +34,7 @@ struct update {
     /* Calls update_add with each of the update's examples. It is called again if the update is redone. */
     bool (*supply)(struct update *update, snug_error *error);
     void *context;
+    bool skips_dropout;
     struct update_result result;
     double gradient_scale; /* what the loss's scale has left to do */
 };

@@ -59,7 +59,7 @@ struct plan_request random_request(uint64_t *key, const struct model_config *con
                                    draw(key, 1, 7), .beam = 2, .label_smoothing = 0.1F};
     request.precision = precisions[draw(key, 0, 3)];
     request.frozen = frozen[config->lora.rank ? draw(key, 0, 2) : 0];
-    request.optimizer.kind = (enum optimizer_kind)draw(key, 0, OPTIMIZER_SGD);
+    request.optimizer.kind = (enum optimizer_kind)draw(key, 0, OPTIMIZER_MUON);
     request.optimizer.has_momentum = draw(key, 0, 1);
     return request;
 }
@@ -107,7 +107,8 @@ struct outcome two_updates(const struct plan *plan, const struct plan_request *r
     assert_ok(executor_open(&executor, plan, device, &failure) && feed_open(&feed, &executor, &failure));
     weights_initialise(&executor, 3, HOME_MODEL);
     for (int64_t step = 1; step <= 2; step++) {
-        struct run_state state = {.dropout_key = key, .loss_scale = 0.01F, .update = {1e-4, 0.9, 0.95, 0.1, step, 1}};
+        struct run_state state = {
+            .dropout_key = key + 1, .loss_scale = 0.01F, .update = {1e-4, 0.9, 0.95, 0.1, step, 1}};
         for (int64_t example = 0; example < request->sequences; example++) {
             bool has_more = example + 1 < request->sequences;
             add_example(&feed, request, &key, example);

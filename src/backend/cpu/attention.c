@@ -6,7 +6,8 @@
 
 #include <string.h>
 
-enum { KEY_TILE = 96 };
+/* Fewer queries than these, as in decoding, are taken one at a time, with no copy of the keys. */
+enum { KEY_TILE = 96, LEAST_BLOCK_QUERIES = 5 };
 
 /* One thread's scratch. Rows of a head are copied together and padded to whole vectors. */
 struct workspace {
@@ -33,6 +34,7 @@ struct head {
     int64_t padded;
     struct range queries;
     struct range keys;
+    const int32_t *key_rows; /* NULL if the keys follow each other */
     struct workspace space;
 };
 
@@ -98,13 +100,15 @@ static void gather_turned(const struct head *head, float *to, int operand, struc
                                    stride_of(head, operand), rows.count, head->size);
 }
 
-static void gather_keys(const struct head *head, float *to, int operand, int64_t span) {
-    const struct tensor *table = &head->call->tensors[ATTENTION_KEY_ROWS];
-    if (!table->data) {
-        gather(head, to, operand, head->keys);
-    }
-    for (int64_t key = 0; table->data && key < head->keys.count; key++) {
-        gather(head, to + key * head->padded, operand, (struct range){integer_row(table, span)[key], 1});
+static void gather_keys(const struct head *head) {
+    for (int operand = ATTENTION_K; operand <= ATTENTION_V; operand++) {
+        float *to = operand == ATTENTION_K ? head->space.k : head->space.v;
+        if (!head->key_rows) {
+            gather(head, to, operand, head->keys);
+        }
+        for (int64_t key = 0; head->key_rows && key < head->keys.count; key++) {
+            gather(head, to + key * head->padded, operand, (struct range){head->key_rows[key], 1});
+        }
     }
 }
 
@@ -129,6 +133,7 @@ static void turn_to(struct head *head, int64_t index) {
 static struct head begin_head(const struct call *call, int64_t span_index, int64_t index, int thread) {
     const struct op *op = call->op;
     const int32_t *span = integer_row(&call->tensors[ATTENTION_SPANS], span_index);
+    const struct tensor *key_rows = &call->tensors[ATTENTION_KEY_ROWS];
     struct head head = {
         .call = call,
         .key_index = index / group_size(call),
@@ -136,10 +141,9 @@ static struct head begin_head(const struct call *call, int64_t span_index, int64
         .padded = padded_size(op),
         .queries = {span[SPAN_FIRST_QUERY], span[SPAN_QUERIES]},
         .keys = {span[SPAN_FIRST_KEY], span[SPAN_KEYS]},
+        .key_rows = key_rows->data ? integer_row(key_rows, span_index) : NULL,
     };
     lay_out(&head.space, op, scratch_of(call) + thread * lay_out(&head.space, op, NULL));
-    gather_keys(&head, head.space.k, ATTENTION_K, span_index);
-    gather_keys(&head, head.space.v, ATTENTION_V, span_index);
     return head;
 }
 
@@ -224,6 +228,28 @@ static void forward_block(const struct head *head, struct range rows) {
     }
 }
 
+static void forward_query(const struct head *head, int64_t row) {
+    const struct call *call = head->call;
+    int64_t first_key = head->key_rows ? 0 : head->keys.first;
+    int64_t later_queries = head->queries.first + head->queries.count - 1 - row;
+    const struct lone_query query = {
+        .q = head_row(head, ATTENTION_Q, row),
+        .k = {head_row(head, ATTENTION_K, first_key), stride_of(head, ATTENTION_K)},
+        .v = {head_row(head, ATTENTION_V, first_key), stride_of(head, ATTENTION_V)},
+        .key_rows = head->key_rows,
+        .keys = head->keys.count - (call->op->is_causal ? later_queries : 0),
+        .size = head->size,
+        .scale = call->op->scale,
+        .scores = head->space.scores,
+        .out = head_row(head, ATTENTION_OUT, row),
+    };
+    memset(query.scores, 0, (size_t)query.keys * sizeof(float));
+    for (int64_t key = 0; call->tensors[ATTENTION_BIAS].data && key < query.keys; key++) {
+        query.scores[key] = head->space.bias[distance_of(head, (struct range){row, 1}, key)];
+    }
+    *log_sum_of(head, row) = call->kernels->attend(&query);
+}
+
 static void backward_block(const struct head *head, struct range rows) {
     const struct workspace *space = &head->space;
     const struct kernels *kernels = head->call->kernels;
@@ -263,7 +289,14 @@ static void forward_head(const void *job, int64_t task, int thread) {
     const struct call *call = job;
     struct head head = begin_head(call, task / call->op->heads, task % call->op->heads, thread);
     turn_to(&head, task % call->op->heads);
-    for_each_block(&head, forward_block);
+    if (head.queries.count >= LEAST_BLOCK_QUERIES || call->op->dropout.rate > 0) {
+        gather_keys(&head);
+        for_each_block(&head, forward_block);
+        return;
+    }
+    for (int64_t i = 0; i < head.queries.count; i++) {
+        forward_query(&head, head.queries.first + i);
+    }
 }
 
 static void scatter(const struct head *head, int operand, const float *from) {
@@ -275,6 +308,7 @@ static void backward_group(const struct call *call, int64_t span, int64_t key_he
     const struct tensor *dbias = &call->tensors[ATTENTION_DBIAS];
     int64_t first = key_head * group_size(call);
     struct head head = begin_head(call, span, first, thread);
+    gather_keys(&head);
     struct range distances = dbias->data ? distances_of(&head) : (struct range){0};
     memset(head.space.dk, 0, (size_t)(head.keys.count * head.padded) * sizeof(float));
     memset(head.space.dv, 0, (size_t)(head.keys.count * head.padded) * sizeof(float));

@@ -9,6 +9,11 @@
 void gemm(const struct cpu *cpu, const struct tensor *a, const struct tensor *b, const struct tensor *c,
           const struct line *epilogue, float *scratch);
 
+/* The same for at most MOST_THIN_ROWS rows of an a in fp32 that is not transposed. gemm passes those on to it. */
+enum { MOST_THIN_ROWS = 4 };
+void gemm_thin(const struct cpu *cpu, const struct tensor *a, const struct tensor *b, const struct tensor *c,
+               const struct line *epilogue);
+
 /* c = a b, for a product that is known to be symmetric. It computes the blocks on and below the diagonal, and mirrors
  * them. The stride of c must leave room for whole vectors. */
 void gemm_symmetric(const struct cpu *cpu, const struct tensor *a, const struct tensor *b, const struct tensor *c,

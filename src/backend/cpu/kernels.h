@@ -99,6 +99,19 @@ struct score_block {
     float deltas[QUERY_BLOCK]; /* backward: each query's output times its gradient */
 };
 
+/* One head of one query, over keys and values that stay where they are. */
+struct lone_query {
+    const float *q;
+    struct matrix k;
+    struct matrix v;
+    const int32_t *key_rows; /* NULL if the keys are the first rows */
+    int64_t keys;
+    int64_t size;
+    float scale;
+    float *scores; /* [keys]: their bias over the scale at first, and then spoiled */
+    float *out;
+};
+
 struct kernels {
     const char *name;
     int lanes;
@@ -132,6 +145,8 @@ struct kernels {
     void (*softmax)(struct score_block *block);
     /* Over any range of keys: the same from log_sums, and turns `gradients` of those into gradients of the scores. */
     void (*softmax_backward)(const struct score_block *block, float *gradients);
+    /* Returns the logarithm of the softmax's sum. */
+    float (*attend)(const struct lone_query *query);
     /* Returns one row's loss. With a non-zero scale, replaces the logits by the gradient of scale * loss. */
     float (*cross_entropy)(float *logits, int64_t count, int64_t target, float smoothing, float scale);
 

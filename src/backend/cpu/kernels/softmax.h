@@ -68,6 +68,70 @@ static void softmax_backward(const struct score_block *block, float *gradients) 
     }
 }
 
+INLINE const float *row_of_key(const struct lone_query *query, struct matrix matrix, int64_t key) {
+    return matrix.data + (query->key_rows ? query->key_rows[key] : key) * matrix.stride;
+}
+
+/* The sums of LANES keys are transposed, and so are added up together. */
+INLINE vec score_keys(const struct lone_query *query, int64_t first) {
+    vec sums[LANES];
+    UNROLL
+    for (int lane = 0; lane < LANES; lane++) {
+        sums[lane] = splat(0);
+        const float *k = row_of_key(query, query->k, min64(first + lane, query->keys - 1));
+        for (int64_t i = 0; i < query->size; i += LANES) {
+            sums[lane] = multiply_add(load(query->q + i, query->size - i), load(k + i, query->size - i), sums[lane]);
+        }
+    }
+    transpose_block(sums);
+    vec scores = load(query->scores + first, query->keys - first);
+    UNROLL
+    for (int lane = 0; lane < LANES; lane++) {
+        scores += sums[lane];
+    }
+    return scores * query->scale;
+}
+
+INLINE void mix_values(const struct lone_query *query, int64_t first, float factor) {
+    enum { VECTORS = 4 };
+    vec sums[VECTORS] = {splat(0), splat(0), splat(0), splat(0)};
+    const int64_t live = query->size - first;
+    for (int64_t key = 0; key < query->keys; key++) {
+        const float *v = row_of_key(query, query->v, key) + first;
+        UNROLL
+        for (int64_t j = 0; j < VECTORS; j++) {
+            sums[j] = multiply_add(splat(query->scores[key]), load(v + j * LANES, live - j * LANES), sums[j]);
+        }
+    }
+    UNROLL
+    for (int64_t j = 0; j < VECTORS; j++) {
+        store(query->out + first + j * LANES, sums[j] * factor, live - j * LANES);
+    }
+}
+
+static float attend(const struct lone_query *given) {
+    const struct lone_query query = *given;
+    vec tops = splat(-INFINITY);
+    for (int64_t key = 0; key < query.keys; key += LANES) {
+        vec scores = score_keys(&query, key);
+        tops = larger(tops, fill_dead_lanes(scores, query.keys - key, -INFINITY));
+        store(query.scores + key, scores, query.keys - key);
+    }
+    float top = fold_lanes(tops, true);
+    vec sums = splat(0);
+    for (int64_t key = 0; key < query.keys; key += LANES) {
+        int64_t live = query.keys - key;
+        vec weights = fill_dead_lanes(exponential(load(query.scores + key, live) - top), live, 0);
+        sums += weights;
+        store(query.scores + key, weights, live);
+    }
+    float sum = sum_lanes(sums);
+    for (int64_t first = 0; first < query.size; first += 4 * (int64_t)LANES) {
+        mix_values(&query, first, 1 / sum);
+    }
+    return top + logf(sum);
+}
+
 /* The target distribution is 1 - smoothing on the target, and smoothing spread over all classes. */
 static float cross_entropy(float *logits, int64_t count, int64_t target, float smoothing, float scale) {
     /* Summing in runs keeps the rounding of a long row that of a short one. */

@@ -32,6 +32,7 @@ const struct kernels KERNELS = {
     .norm_backward = norm_backward,
     .softmax = softmax,
     .softmax_backward = softmax_backward,
+    .attend = attend,
     .cross_entropy = cross_entropy,
     .widen = widen,
     .narrow = narrow,
