@@ -10,7 +10,8 @@ MAKEFLAGS += --no-print-directory
 build = cmake -S . -B $(1) -DCMAKE_RULE_MESSAGES=OFF -DCMAKE_TARGET_MESSAGES=OFF $(3) --log-level=WARNING >/dev/null \
 	&& cmake --build $(1) --target $(2) -j $(JOBS)
 
-.PHONY: all demo test test-programs gpu-tools test-gpu gpu-check sanitize peers conformance lint format docs check-full bench bench-updates bench-data \
+.PHONY: all demo test test-programs gpu-tools test-gpu gpu-check sanitize peers conformance lint format docs check-full bench bench-speed bench-updates \
+	bench-products bench-quality bench-data \
 	bench-translation bench-tuning bench-fitting bench-precision bench-ranks bench-prediction clean help
 .NOTPARALLEL:
 
@@ -52,7 +53,7 @@ conformance: test-programs peers ## Compare with PyTorch, transformers and the o
 
 lint: peers ## Check formatting, static analysis, compiler warnings and scripts
 	@scripts/setup.sh build test lint
-	@$(call build,build/lint,tests bench_loader,-DSNUG_WERROR=ON)
+	@$(call build,build/lint,tests bench_loader bench_products,-DSNUG_WERROR=ON)
 	@scripts/lint.sh
 
 format: peers ## Format the sources in place
@@ -72,20 +73,33 @@ check-full: gpu-tools ## The tests with ten times the seeds, older processors, a
 	@scripts/emulate.sh
 	@$(PEERS)/python -m pytest -q -rs tests/conformance
 
-bench: bench-updates bench-data bench-translation bench-tuning bench-fitting bench-precision bench-ranks bench-prediction ## All benchmarks, one after the other
+bench: bench-speed bench-data bench-tuning bench-fitting bench-precision bench-ranks bench-prediction ## All benchmarks, one after the other
 
-bench-updates: all peers ## Time updates beside PyTorch's
+bench-speed: peers ## The next four, and their chart in docs/speed.svg
+	@rm -rf build/ratios
+	@$(MAKE) -k bench-updates bench-products bench-quality bench-translation; status=$$?; \
+		$(PEERS)/python bench/chart.py >build/speed.svg && mv build/speed.svg docs/speed.svg && exit $$status
+
+bench-updates: all peers ## Time updates beside PyTorch's. MULTI30K= names that corpus's raw files
 	@scripts/setup.sh text
-	@$(PEERS)/python bench/updates.py $(BENCH)
+	@$(PEERS)/python bench/updates.py $(MULTI30K) $(BENCH)
+
+bench-products: all peers ## Time matrix products beside OpenBLAS and BLIS. Needs micromamba or conda
+	@scripts/peers.sh blas
+	@$(call build,build,bench_products)
+	@$(PEERS)/python bench/products.py
+
+bench-quality: all peers ## Time training to a BLEU beside a usual recipe in PyTorch. MULTI30K= as above
+	@$(PEERS)/python bench/quality.py $(MULTI30K)
+
+bench-translation: all peers ## Train on Multi30k, and translate beside CTranslate2. MULTI30K= as above
+	@$(PEERS)/python bench/translation.py $(MULTI30K)
 
 bench-data: all peers ## Time tokenizing beside tiktoken, and prepare 45 million rows. Needs 8 GB of disk
 	@scripts/setup.sh text bench
 	@$(call build,build,bench_loader)
 	@$(PEERS)/python bench/tokenizing.py
 	@$(PEERS)/python bench/rows.py $(ROWS)
-
-bench-translation: all peers ## Train on Multi30k, and translate beside CTranslate2. MULTI30K= names its raw files
-	@$(PEERS)/python bench/translation.py $(MULTI30K)
 
 bench-tuning: all peers ## Run the examples of fine-tuning. SHAKESPEARE= names that text, and MULTI30K= as above
 	@$(PEERS)/python bench/tuning.py $(SHAKESPEARE) $(MULTI30K)

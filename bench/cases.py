@@ -1,29 +1,69 @@
-"""The updates that are timed. Both sides train the same shape in fp32 with AdamW, clipping and no dropout."""
+"""The updates that are timed. Both sides train the same shape in fp32 with AdamW and clipping."""
 
 from dataclasses import dataclass
 
+# The first updates fault pages in and create the optimizer's state, so they are not timed.
+WARM_UP_UPDATES = 2
+
 
 @dataclass(frozen=True)
-class Case:
+class Gpt:
     layers: int
     width: int
     heads: int
     vocabulary: int
     sequences: int
     context: int
-    rounds: int  # of updates.py, which leaves out a case with none
 
     @property
     def tokens(self) -> int:
         return self.sequences * self.context
 
 
-# The first updates fault pages in and create the optimizer's state, so they are not timed.
-WARM_UP_UPDATES = 2
+@dataclass(frozen=True)
+class T5:
+    sequences: int
+    source: int
+    target: int
+
+
+@dataclass(frozen=True)
+class Adapted:
+    model: str
+    rank: int
+    sequences: int
+    context: int
+
+
+@dataclass(frozen=True)
+class Translation:
+    """transformer-tiny on Multi30k. It alone has dropout and label smoothing."""
+
+    target_tokens: int
+
+
+Shape = Gpt | T5 | Adapted | Translation
+
+
+@dataclass(frozen=True)
+class Case:
+    title: str
+    shape: Shape
+    rounds: int
+    least: float
+    aim: float
+    most_mebibytes: float = float("inf")
+
 
 CASES = {
-    "gpt2-4x256": Case(layers=12, width=768, heads=12, vocabulary=50257, sequences=4, context=256, rounds=11),
-    "small-8x256": Case(layers=6, width=384, heads=6, vocabulary=8192, sequences=8, context=256, rounds=21),
-    "gpt2-4x64": Case(layers=12, width=768, heads=12, vocabulary=50257, sequences=4, context=64, rounds=15),
-    "small-16x128": Case(layers=6, width=384, heads=6, vocabulary=8192, sequences=16, context=128, rounds=0),
+    "gpt2-4x256": Case("GPT-2 124M, 4 × 256", Gpt(12, 768, 12, 50257, 4, 256), 9, 1.2, 1.35, most_mebibytes=2700),
+    "small-8x256": Case("small GPT, 8 × 256", Gpt(6, 384, 6, 8192, 8, 256), 15, 1.2, 1.35),
+    "gpt2-4x64": Case("GPT-2 124M, 4 × 64", Gpt(12, 768, 12, 50257, 4, 64), 15, 1.25, 1.45),
+    "t5-small": Case("T5-small, 16 × (64 + 32)", T5(16, 64, 32), 15, 1.2, 1.35),
+    "lora": Case(
+        "LoRA on SmolLM2-135M, 4 × 256", Adapted("HuggingFaceTB/SmolLM2-135M-Instruct", 16, 4, 256), 9, 1.2, 1.35
+    ),
+    "multi30k": Case("transformer-tiny on Multi30k", Translation(2000), 25, 1.5, 1.8),
 }
+RANKS_SHAPE = Gpt(layers=6, width=384, heads=6, vocabulary=8192, sequences=16, context=128)
+SHAPES = {name: case.shape for name, case in CASES.items()} | {"ranks": RANKS_SHAPE}

@@ -13,6 +13,10 @@ SNUG = ROOT / "build" / "snug"
 os.environ |= {"CUDA_VISIBLE_DEVICES": "", "OCL_ICD_VENDORS": "absent.icd"}  # These benchmarks are of the CPU.
 THREADS = min(2, len(os.sched_getaffinity(0)))
 PINNED = {"OMP_PROC_BIND": "true", "OMP_PLACES": "cores"}
+# Huge pages, and memory that is kept between updates, spare PyTorch most of its page faults.
+KEPT_MEMORY = {
+    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1:glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold=68719476736"
+}
 RESULTS = ROOT / "build" / "ratios"
 
 

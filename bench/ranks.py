@@ -15,12 +15,10 @@ from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
 from statistics import median
 
-from cases import CASES
-from common import ROOT, finish, write_bible
-from updates import KEPT_MEMORY, snug_command
+from cases import RANKS_SHAPE, WARM_UP_UPDATES
+from common import KEPT_MEMORY, ROOT, finish, write_bible
+from updates import snug_command
 
-CASE = "small-16x128"
-WARM_UP_UPDATES = 2
 TIMED_UPDATES = 3
 LEAST_GAIN = 1.85
 LEAST_SHARE_KEPT = 0.9
@@ -31,11 +29,11 @@ def commands(trainer: str, cores: list[int], text: Path) -> list[list[str]]:
     """The processes to start. The first prints a line after each update."""
     pinned = [["taskset", "--cpu-list", str(core)] for core in cores]
     if trainer == "snug":
-        command = [*snug_command(CASES[CASE], text, 1), f"--steps={WARM_UP_UPDATES + TIMED_UPDATES}"]
+        command = [*snug_command(RANKS_SHAPE, text, 1), f"--steps={WARM_UP_UPDATES + TIMED_UPDATES}"]
         if len(cores) == 1:
             return [pinned[0] + command]
         return [[*MPIRUN, "-n", "1", *pinned[0], *command, ":", "-n", "1", *pinned[1], *command]]
-    command = [sys.executable, str(ROOT / "bench" / "pytorch_update.py"), CASE, "gelu_pytorch_tanh", "1"]
+    command = [sys.executable, str(ROOT / "bench" / "pytorch_update.py"), "ranks", "1", "--tuned"]
     meeting = Path(tempfile.mkdtemp(dir=text.parent)) / "meeting"
     return [
         [*pin, *command, f"--rank={i}", f"--ranks={len(cores)}", f"--meeting={meeting}"] for i, pin in enumerate(pinned)
@@ -63,7 +61,7 @@ def tokens_per_second(trainer: str, cores: list[int], text: Path) -> float:
         if len(ends) != WARM_UP_UPDATES + TIMED_UPDATES:
             log.seek(0)
             sys.exit(f"{processes[0].args!r} failed:\n{log.read()}")
-    return TIMED_UPDATES * CASES[CASE].tokens / (ends[-1] - ends[WARM_UP_UPDATES - 1])
+    return TIMED_UPDATES * RANKS_SHAPE.tokens / (ends[-1] - ends[WARM_UP_UPDATES - 1])
 
 
 @contextmanager

@@ -1,7 +1,6 @@
 """Trains transformer-tiny on Multi30k with default settings, and translates its test set beside CTranslate2."""
 
 import argparse
-import gzip
 import subprocess
 import tempfile
 import time
@@ -10,41 +9,26 @@ from pathlib import Path
 from statistics import median
 
 import ctranslate2
-from common import ROOT, SNUG, THREADS, finish
-from sacrebleu import BLEU
+import multi30k
+from common import ROOT, THREADS, Ratio, record
+from multi30k import LONGEST_TRANSLATION, translate
 from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
 MOST_MINUTES = 15
 LEAST_BLEU = 50
 ROUNDS = 5
-LIMIT = 80
-
-
-def lines_of(path: Path) -> list[str]:
-    return gzip.decompress(path.read_bytes()).decode().splitlines()
 
 
 def train(corpus: Path, run: Path) -> float:
     """Returns the minutes that it takes."""
-    files = {"source": "train.fr", "target": "train.en", "valid-source": "val.fr", "valid-target": "val.en"}
-    options = [f"--{key}={corpus / name}.gz" for key, name in files.items()]
-    start = time.perf_counter()
-    command = [str(SNUG), "train", "--arch=transformer-tiny", *options, f"--out={run}", f"--threads={THREADS}"]
-    subprocess.run(command, check=True)
-    return (time.perf_counter() - start) / 60
-
-
-def translate(model: Path, sources: list[str], *options: str) -> list[str]:
-    command = [str(SNUG), "translate", f"--model={model}", f"--threads={THREADS}", *options]
-    return subprocess.run(
-        command, input="\n".join(sources), capture_output=True, text=True, check=True
-    ).stdout.splitlines()
+    validation = [f"--valid-source={corpus}/val.fr.gz", f"--valid-target={corpus}/val.en.gz"]
+    return seconds(lambda: subprocess.run(multi30k.train_command(corpus, run, *validation), check=True)) / 60
 
 
 class Peers:
     def __init__(self, model: Path, converted: Path) -> None:
         self.model = AutoModelForSeq2SeqLM.from_pretrained(model).eval()
-        self.model.generation_config.max_length = LIMIT + 1
+        self.model.generation_config.max_length = LONGEST_TRANSLATION + 1
         self.tokenizer = AutoTokenizer.from_pretrained(model)
         ctranslate2.converters.TransformersConverter(str(model)).convert(str(converted))
         self.translator = ctranslate2.Translator(str(converted), intra_threads=THREADS)
@@ -55,7 +39,9 @@ class Peers:
 
     def by_ctranslate2(self, sources: list[str], beam: int) -> list[str]:
         batch = [self.tokenizer.convert_ids_to_tokens(ids) for ids in self.tokenizer(sources)["input_ids"]]
-        results = self.translator.translate_batch(batch, beam_size=beam, max_batch_size=64, max_decoding_length=LIMIT)
+        results = self.translator.translate_batch(
+            batch, beam_size=beam, max_batch_size=64, max_decoding_length=LONGEST_TRANSLATION
+        )
         return [self.tokenizer.convert_tokens_to_string(result.hypotheses[0]) for result in results]
 
 
@@ -65,12 +51,12 @@ def seconds(work: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
-def measure(corpus: Path, scratch: Path) -> list[tuple[str, str, str, bool]]:
+def measure(corpus: Path, scratch: Path) -> tuple[Ratio, list[tuple[str, str, str, bool]]]:
     minutes = train(corpus, scratch / "run")
     model = scratch / "run" / "model"
-    sources, references = (lines_of(corpus / f"test_2016_flickr.{language}.gz") for language in ("fr", "en"))
-    bleu = BLEU().corpus_score(translate(model, sources), [references]).score
-    greedy = translate(model, sources, "--beam=1", f"--max-tokens={LIMIT}")
+    sources, references = multi30k.pairs(corpus, multi30k.TEST_SET)
+    bleu = multi30k.bleu(translate(model, sources), references)
+    greedy = multi30k.translate_greedily(model, sources)
     peers = Peers(model, scratch / "converted")
     others = {
         "transformers": [
@@ -83,28 +69,25 @@ def measure(corpus: Path, scratch: Path) -> list[tuple[str, str, str, bool]]:
         for _ in range(ROUNDS)
     ]
     ratio = median(theirs / ours for ours, theirs in rounds)
-    speed = f"{ratio:.2f}, at {len(sources) / median(ours for ours, _ in rounds):.0f} lines/s"
-    return [
+    note = f"{len(sources) / median(ours for ours, _ in rounds):.0f} lines/s"
+    return Ratio("beam", "translating with a beam of 4", "CTranslate2", ratio, 1, 1.3, note), [
         ("minutes to train", f"{minutes:.1f}", f"{MOST_MINUTES}", minutes <= MOST_MINUTES),
         ("sacreBLEU on the test set", f"{bleu:.2f}", f"{LEAST_BLEU}", bleu >= LEAST_BLEU),
-        ("the same, greedy", f"{BLEU().corpus_score(greedy, [references]).score:.2f}", "", True),
+        ("the same, greedy", f"{multi30k.bleu(greedy, references):.2f}", "", True),
         *(
             (f"greedy lines that differ in {name}", str(sum(map(str.__ne__, greedy, lines))), "0", greedy == lines)
             for name, lines in others.items()
         ),
-        ("speed with a beam of 4, against CTranslate2", speed, "", True),
     ]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("corpus", type=Path, nargs="?", default=ROOT.parent / "shared" / "data" / "multi30k")
+    multi30k.add_argument(parser)
     corpus = parser.parse_args().corpus
-    if not (corpus / "train.fr.gz").exists():
-        parser.error(f"{corpus} has no train.fr.gz. Name the folder data/task1/raw of github.com/multi30k/dataset.")
     with tempfile.TemporaryDirectory(dir=ROOT / "build") as scratch:
-        rows = measure(corpus, Path(scratch))
-    finish(rows)
+        ratio, rows = measure(corpus, Path(scratch))
+    record([ratio], rows)
 
 
 if __name__ == "__main__":

@@ -5,7 +5,9 @@ has its turn, and only updates of one round are compared. Exits with 1 if a targ
 """
 
 import argparse
+import json
 import os
+import random
 import signal
 import subprocess
 import sys
@@ -15,18 +17,11 @@ from contextlib import ExitStack
 from pathlib import Path
 from statistics import median
 
-from cases import CASES, WARM_UP_UPDATES, Case
-from common import ROOT, SNUG, THREADS, write_bible
+import multi30k
+from cases import CASES, T5, WARM_UP_UPDATES, Adapted, Gpt, Shape, Translation
+from common import KEPT_MEMORY, PINNED, ROOT, SNUG, THREADS, Ratio, record, write_bible
 
-LEAST_RATIOS = {"gpt2-4x256": 1.1, "small-8x256": 1.1}
-MOST_MEBIBYTES = {"gpt2-4x256": 2700}
-
-PINNED = {"OMP_PROC_BIND": "true", "OMP_PLACES": "cores"}
-# Huge pages, and memory that is kept between updates, spare PyTorch most of its page faults.
-KEPT_MEMORY = {
-    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1:glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold=68719476736"
-}
-PYTORCH = {"PyTorch": ("gelu_new", PINNED), "PyTorch, tuned": ("gelu_pytorch_tanh", PINNED | KEPT_MEMORY)}
+PEERS = [([], PINNED), (["--tuned"], PINNED | KEPT_MEMORY)]
 
 
 class Trainer:
@@ -39,90 +34,114 @@ class Trainer:
         )
         stack.enter_context(self.process)
         stack.callback(self.process.kill)
-        self.seconds: list[float] = []
+        self.speeds: list[float] = []
         for _ in range(WARM_UP_UPDATES):
             self.take_turn()
 
     def take_turn(self) -> float:
-        """Runs one update, and returns its seconds by this process's clock."""
+        """Runs one update, and returns its target tokens a second by this process's clock."""
         assert self.process.stdout
         start = time.perf_counter()
         self.process.send_signal(signal.SIGCONT)
-        if not any('"step"' in line for line in self.process.stdout):
+        line = next((line for line in self.process.stdout if '"step"' in line), None)
+        if not line:
             self.log.seek(0)
             sys.exit(f"{self.process.args!r} failed:\n{self.log.read()}")
         self.process.send_signal(signal.SIGSTOP)
-        return time.perf_counter() - start
+        return float(json.loads(line)["tokens"]) / (time.perf_counter() - start)
 
     def peak_mebibytes(self) -> float:
         status = Path(f"/proc/{self.process.pid}/status").read_text()
         return int(status.split("VmHWM:")[1].split()[0]) / 1024
 
 
-def snug_command(case: Case, text: Path, threads: int) -> list[str]:
-    options = {
-        "arch": "gpt2",
-        "layers": case.layers,
-        "width": case.width,
-        "heads": case.heads,
-        "vocab-size": case.vocabulary,
-        "context": case.context,
-        "batch-examples": case.sequences,
-        "dropout": 0,
+def write_sentences(path: Path, tokens: int) -> Path:
+    """Each word is so common that it becomes one token, and the end of a sentence is another."""
+    generator = random.Random(tokens)
+    words = ["red", "green", "blue", "black", "white", "brown", "pink", "grey"]
+    path.write_text("".join(" ".join(generator.choices(words, k=tokens - 1)) + "\n" for _ in range(2000)))
+    return path
+
+
+def snug_options(shape: Shape, text: Path, corpus: Path | None) -> dict[str, object]:
+    match shape:
+        case Gpt(layers, width, heads, vocabulary, sequences, context):
+            sizes = {"layers": layers, "width": width, "heads": heads, "vocab-size": vocabulary, "context": context}
+            return {"arch": "gpt2", **sizes, "batch-examples": sequences, "dropout": 0, "data": text}
+        case T5(sequences, source, target):
+            sides = {"source": source, "target": target}
+            files = {side: write_sentences(text.parent / f"{side}.txt", tokens) for side, tokens in sides.items()}
+            return {
+                "arch": "t5-small",
+                "vocab-size": 32128,
+                "context": source,
+                "batch-examples": sequences,
+                "dropout": 0,
+                **files,
+            }
+        case Adapted(model, rank, sequences, context):
+            return {"model": model, "lora": rank, "context": context, "batch-examples": sequences, "data": text}
+        case Translation(target_tokens):
+            data = {"source": f"{corpus}/train.fr.gz", "target": f"{corpus}/train.en.gz"}
+            return {"arch": "transformer-tiny", "batch-tokens": target_tokens, "dropout-after": 0, **data}
+
+
+def snug_command(shape: Shape, text: Path, threads: int, corpus: Path | None = None) -> list[str]:
+    options = snug_options(shape, text, corpus) | {
         "learning-rate": 1e-4,
         "valid-share": 0,
         "save-every": 0,
         "threads": threads,
-        "data": text,
         "out": tempfile.mkdtemp(dir=text.parent),
     }
     return [str(SNUG), "train", "--json", *(f"--{key}={value}" for key, value in options.items())]
 
 
-def measure(name: str, text: Path, threads: int, stack: ExitStack) -> list[Trainer]:
+def measure(name: str, text: Path, arguments: argparse.Namespace, stack: ExitStack) -> list[Trainer]:
     """Returns snug, and then the peers."""
-    sides = [Trainer(snug_command(CASES[name], text, threads), {}, stack)]
-    for activation, environment in PYTORCH.values():
-        command = [sys.executable, str(ROOT / "bench" / "pytorch_update.py"), name, activation, str(threads)]
-        sides.append(Trainer(command, environment, stack))
-    for number in range(CASES[name].rounds):
+    case = CASES[name]
+    command = [sys.executable, str(ROOT / "bench" / "pytorch_update.py"), name, str(arguments.threads)]
+    if isinstance(case.shape, Translation):
+        pattern = multi30k.write_pattern(arguments.corpus, text.parent / "pattern")
+        command += [f"--corpus={arguments.corpus}", f"--pattern={pattern}"]
+    sides = [Trainer(snug_command(case.shape, text, arguments.threads, arguments.corpus), {}, stack)]
+    sides += [Trainer(command + options, environment, stack) for options, environment in PEERS]
+    for number in range(case.rounds):
         for side in sides[:: -1 if number % 2 else 1]:
-            side.seconds.append(side.take_turn())
-        print(f"{name}, seconds:", *(f"{side.seconds[-1]:.2f}" for side in sides), file=sys.stderr)
+            side.speeds.append(side.take_turn())
+        print(f"{name}, tokens/s:", *(f"{side.speeds[-1]:.0f}" for side in sides), file=sys.stderr)
     return sides
 
 
-def table_row(name: str, snug: Trainer, *peers: Trainer) -> tuple[str, bool]:
-    """Returns the row, and whether the case meets its targets."""
-    better = min(peers, key=lambda peer: median(peer.seconds))
-    ratios = [theirs / ours for ours, theirs in zip(snug.seconds, better.seconds, strict=True)]
-    met = median(ratios) >= LEAST_RATIOS.get(name, 0) and snug.peak_mebibytes() < MOST_MEBIBYTES.get(name, float("inf"))
-    cells = [
-        name,
-        *(f"{CASES[name].tokens / median(side.seconds):,.0f}" for side in [snug, *peers]),
-        f"{median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f}){'' if met else ' MISSED'}",
-        f"{snug.peak_mebibytes():,.0f}",
-        f"{min(peer.peak_mebibytes() for peer in peers):,.0f}",
-    ]
-    return f"| {' | '.join(cells)} |", met
+def ratio_of(name: str, snug: Trainer, *peers: Trainer) -> Ratio:
+    case = CASES[name]
+    better = max(peers, key=lambda peer: median(peer.speeds))
+    ratios = [ours / theirs for ours, theirs in zip(snug.speeds, better.speeds, strict=True)]
+    ours, stock, tuned = (f"{median(side.speeds):,.0f}" for side in [snug, *peers])
+    memory = f"{snug.peak_mebibytes():,.0f} MiB against {min(peer.peak_mebibytes() for peer in peers):,.0f}"
+    note = f"{min(ratios):.2f} to {max(ratios):.2f}; {ours} tokens/s against {stock}, tuned {tuned}; {memory}"
+    peer = "PEFT" if isinstance(case.shape, Adapted) else "PyTorch"
+    return Ratio(name, case.title, peer, median(ratios), case.least, case.aim, note)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    names = [name for name, case in CASES.items() if case.rounds]
-    parser.add_argument("--cases", nargs="+", choices=names, default=names)
+    multi30k.add_argument(parser)
+    parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
     parser.add_argument("--threads", type=int, default=THREADS)
     arguments = parser.parse_args()
-    rows = []
+    ratios = []
+    peaks = []
     with tempfile.TemporaryDirectory(dir=ROOT / "build") as scratch:
         text = write_bible(Path(scratch) / "text.txt")
         for name in arguments.cases:
             with ExitStack() as stack:
-                rows.append(table_row(name, *measure(name, text, arguments.threads, stack)))
-    print(f"| case | snug, tokens/s | {' | '.join(PYTORCH)} | ratio to the better | snug, MiB | PyTorch, MiB |")
-    print("| --- " * 7 + "|")
-    print("\n".join(row for row, _ in rows))
-    sys.exit(0 if all(met for _, met in rows) else 1)
+                sides = measure(name, text, arguments, stack)
+                ratios.append(ratio_of(name, *sides))
+                peak, most = sides[0].peak_mebibytes(), CASES[name].most_mebibytes
+                if most < float("inf"):
+                    peaks.append((f"MiB of {CASES[name].title}", f"{peak:,.0f}", f"{most:,}", peak < most))
+    record(ratios, peaks)
 
 
 if __name__ == "__main__":

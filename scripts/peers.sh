@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # Installs the peers and the Python tools, at pinned versions, into build/peers. snug itself needs none of them.
+# With the argument "blas", it adds the libraries that a benchmark compares products with.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -8,12 +9,20 @@ duckdb_version=1.5.1
 llama_version=9222
 requirements=scripts/requirements.txt
 prefix=$PWD/build/peers
+conda=$(command -v micromamba || command -v mamba || command -v conda || true)
+
+if [[ ${1:-} == blas ]]; then
+    [[ -d $prefix/blas ]] || "${conda:?install micromamba first}" create -y -q -p "$prefix/blas" --override-channels \
+        -c conda-forge libopenblas=0.3.34 blis=2.0 >/dev/null
+    exit
+fi
+
 wanted=$(echo "torch==$torch_version duckdb==$duckdb_version llama.cpp==$llama_version" | cat - "$requirements")
 [[ $(cat "$prefix/installed" 2>/dev/null) != "$wanted" ]] || exit 0
 
 echo "Installing PyTorch $torch_version and $requirements into build/peers" >&2
 rm -rf "$prefix"
-if conda=$(command -v micromamba || command -v mamba || command -v conda); then
+if [[ -n $conda ]]; then
     blas=generic
     [[ $(uname -m) != x86_64 ]] || blas=mkl
     "$conda" create -y -q -p "$prefix" --override-channels -c conda-forge python=3.12 pip \

@@ -1,0 +1,90 @@
+"""Times training to a BLEU on Multi30k: snug's whole command with Muon, beside the updates of a usual PyTorch recipe.
+
+The two take turns, whose lengths let them end at about the same time, so a shared machine's drift falls on both alike.
+"""
+
+import argparse
+import os
+import select
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import ExitStack
+from pathlib import Path
+
+import multi30k
+from common import KEPT_MEMORY, PINNED, ROOT, THREADS, Ratio, record
+
+LEAST_BLEU = 43.6
+MOST_SHARE = 0.45
+AIMED_SHARE = 0.25
+EPOCHS = 1  # The fewest, in quarters, that reach that BLEU on the validation set.
+
+
+class Side:
+    """A process that runs only inside take_turn, until it prints a line or ends."""
+
+    def __init__(self, command: list[str], environment: dict[str, str], turn_seconds: float, stack: ExitStack) -> None:
+        self.process = subprocess.Popen(command, env=os.environ | environment, stdout=subprocess.PIPE, bufsize=0)
+        stack.enter_context(self.process)
+        stack.callback(self.process.kill)
+        self.process.send_signal(signal.SIGSTOP)
+        self.turn_seconds = turn_seconds
+        self.seconds = 0.0
+
+    def take_turn(self) -> bytes | None:
+        """Returns the line, which is empty at the end, or None if the turn ran out."""
+        assert self.process.stdout
+        start = time.perf_counter()
+        self.process.send_signal(signal.SIGCONT)
+        has_line = select.select([self.process.stdout], [], [], self.turn_seconds)[0]
+        self.process.send_signal(signal.SIGSTOP)
+        self.seconds += time.perf_counter() - start
+        return self.process.stdout.readline() if has_line else None
+
+    def finish(self) -> None:
+        self.process.send_signal(signal.SIGCONT)
+        if self.process.wait() != 0:
+            sys.exit(f"{self.process.args!r} failed")
+
+
+def race(corpus: Path, scratch: Path) -> tuple[float, float]:
+    """Returns snug's seconds and the baseline's."""
+    pattern = multi30k.write_pattern(corpus, scratch / "pattern")
+    script = ROOT / "bench" / "pytorch_baseline.py"
+    with ExitStack() as stack:
+        command = [sys.executable, *map(str, [script, corpus, pattern, scratch / "baseline", THREADS])]
+        baseline = Side(command, PINNED | KEPT_MEMORY, 10, stack)
+        while baseline.take_turn() is None:
+            pass
+        baseline.seconds = 0  # It is spared its start, and learning a vocabulary.
+        command = multi30k.train_command(corpus, scratch / "run", "--optimizer=muon", f"--epochs={EPOCHS}")
+        snug = Side([*command, "--valid-share=0"], {}, 10 * AIMED_SHARE, stack)
+        ends = {snug: b"", baseline: b"trained\n"}
+        while ends:
+            ends = {side: end for side, end in ends.items() if side.take_turn() not in (end, b"")}
+        snug.finish()
+        baseline.finish()
+    return snug.seconds, baseline.seconds
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    multi30k.add_argument(parser)
+    corpus = parser.parse_args().corpus
+    sources, references = multi30k.pairs(corpus, multi30k.TEST_SET)
+    with tempfile.TemporaryDirectory(dir=ROOT / "build") as scratch:
+        ours, theirs = race(corpus, Path(scratch))
+        bleu, their_bleu = (
+            multi30k.bleu(multi30k.translate_greedily(Path(scratch) / model, sources), references)
+            for model in ("run/model", "baseline")
+        )
+    note = f"{ours:.0f} s to BLEU {bleu:.1f}, against {theirs:.0f} s to {their_bleu:.1f}"
+    ratio = Ratio("quality", "Multi30k to BLEU 43.6", "PyTorch", theirs / ours, 1 / MOST_SHARE, 1 / AIMED_SHARE, note)
+    record([ratio], [("snug's greedy BLEU", f"{bleu:.2f}", f"{LEAST_BLEU}", bleu >= LEAST_BLEU)])
+
+
+if __name__ == "__main__":
+    main()
