@@ -71,6 +71,7 @@ INLINE void tile(bool pairs, int rows, int vectors, const struct product *produc
     for (; product->ahead && left >= STEPS_PER_FETCH; left -= STEPS_PER_FETCH) {
         fetch_next_line(&own_c);
         fetch_next_line(product->ahead);
+#pragma GCC unroll 4
         for (int step = 0; step < STEPS_PER_FETCH; step++, a += a_step, b += b_step) {
             tile_step(pairs, rows, vectors, sums, a, a_row, b);
         }
