@@ -130,3 +130,35 @@ TEST(a_run_of_so_many_tokens_ends_with_the_update_that_reaches_them) {
         assert_near(number_at(done, "tokens"), 1000 * thousands + 63.5, 63.5);
     }
 }
+
+TEST(a_profile_counts_the_arithmetic_of_the_formula_and_no_more_time_than_the_update_took) {
+    const double tokens = 64;
+    const double layers = 2;
+    const double width = 32;
+    const double vocabulary = 400;
+    const struct {
+        const char *name;
+        double flops;
+    } expected[] = {{"matmul", 2 * tokens * layers * 12 * width * width},
+                    {"matmul-dx", 2 * tokens * layers * 12 * width * width},
+                    {"matmul-dw", 2 * tokens * layers * 12 * width * width},
+                    {"head-loss", 6 * tokens * width * vocabulary}};
+    const char *command = "bench " SMALL_MODEL " --batch-tokens 64 --steps 3 --profile";
+    json_t *profile = json_array_get(parse_lines(snug_ok("%s --json", command).out, "profile"), 0);
+    json_t *ops = json_object_get(profile, "ops");
+    double seconds = 0;
+    int found = 0;
+    for (size_t i = 0; i < json_array_size(ops); i++) {
+        const json_t *op = json_array_get(ops, i);
+        seconds += number_at(op, "seconds");
+        for (int j = 0; j < COUNT_OF(expected); j++) {
+            if (json_text_is(op, "name", expected[j].name)) {
+                assert_near(number_at(op, "flops") / expected[j].flops, 1, 1e-6);
+                found++;
+            }
+        }
+    }
+    assert_int_equal(found, COUNT_OF(expected));
+    assert_true(seconds > 0 && seconds <= number_at(profile, "seconds"));
+    assert_contains(snug_ok("%s", command).out, "the whole update");
+}

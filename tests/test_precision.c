@@ -8,7 +8,7 @@
 #define TRAIN "train " SMALL_MODEL " --data a.txt --batch-examples 4 --dropout 0.1 --schedule constant --warmup 2 "
 
 TEST(each_instruction_set_converts_every_16_bit_number_as_the_definition_does) {
-    static const char *const sets[] = {"plain", "avx2", "avx512"};
+    static const char *const sets[] = {"plain", "avx2", "avx512", "avx512-bf16", "neon"};
     enum { COUNT = 1 << 16 };
     uint16_t *all = scratch_memory(COUNT, sizeof *all);
     uint16_t *back = scratch_memory(COUNT, sizeof *back);
@@ -203,11 +203,8 @@ TEST(each_optimizer_learns_resumes_to_the_same_bytes_and_keeps_less) {
         const char *options;
         double bytes; /* at most, against the weights' */
         double tolerance;
-    } optimizers[] = {{"adamw", 2.1, 0},
-                      {"adamw8", 1.1, 0.02},
-                      {"adafactor", 0.2, 0.1},
-                      {"sgd", 0.01, 0.3},
-                      {"sgd --beta1 0.9 --learning-rate 0.1", 1.1, 0.3}};
+    } optimizers[] = {{"adamw", 2.1, 0},  {"adamw8", 1.1, 0.02}, {"adafactor", 0.2, 0.1},
+                      {"muon", 1.3, 0.1}, {"sgd", 0.01, 0.3},    {"sgd --beta1 0.9 --learning-rate 0.1", 1.1, 0.3}};
     write_text("a.txt", make_prose(1, 20000, 300));
     write_text("b.txt", make_prose(1, 2000, 300));
     for (int i = 0; i < COUNT_OF(optimizers); i++) {

@@ -179,3 +179,23 @@ TEST(a_run_starts_again_only_where_that_loses_nothing) {
     assert_snug_says(2, "would replace the model", RUN "--out two --steps 2");
     assert_true(same_files("one/model/model.safetensors", "two/model/model.safetensors"));
 }
+
+static double loss_at(const char *run, int step) {
+    return number_at(json_array_get(metrics_of(run, "step"), (size_t)step - 1), "loss");
+}
+
+TEST(dropout_waits_for_its_epoch_unless_its_rate_is_given) {
+    const char *command =
+        "train " SMALL_MODEL " --arch gpt2 --data a.txt --valid-share 0 --batch-examples 16 --epochs 2";
+    write_texts();
+    snug_ok("%s --out usual", command);
+    snug_ok("%s --out never --dropout 0", command);
+    snug_ok("%s --out given --dropout 0.1", command);
+    snug_ok("%s --out always --dropout-after 0", command);
+    int epoch = (int)json_array_size(metrics_of("usual", "step")) / 2;
+    assert_true(loss_at("usual", epoch) == loss_at("never", epoch));
+    assert_true(loss_at("usual", epoch + 1) != loss_at("never", epoch + 1));
+    assert_true(loss_at("given", 1) != loss_at("never", 1));
+    assert_same_run("given", "always");
+    assert_snug_says(2, "dropout-after", "train usual --dropout-after 0 --epochs 3");
+}

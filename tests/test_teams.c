@@ -27,6 +27,7 @@ TEST(each_optimizer_and_type_follows_one_device) {
     } cases[] = {{"--optimizer adafactor", 1e-4},
                  {"--optimizer adamw8 --width 64", 1e-3},
                  {"--optimizer sgd --beta1 0.9", 1e-4},
+                 {"--optimizer muon", 1e-3},
                  {"--precision bf16", 5e-3},
                  {"--precision fp16", 1e-3},
                  {"--recompute all", 1e-4}};

@@ -83,15 +83,42 @@ def test_every_gradient_matches(trained, ids, tmp_path):
     assert_same_gradients(trained, [ids[:101], ids[500:502], ids[1000:1067]], tmp_path)
 
 
-# snug's options, and the peer. Adafactor is set as the Trainer of transformers sets it.
+def adamw(groups):
+    return torch.optim.AdamW(groups, lr=1e-3, betas=(0.9, 0.95), eps=1e-8)
+
+
+def muon_and_adamw(groups):
+    linear, *others = groups
+    return [torch.optim.Muon([linear], 1e-3, momentum=0.9, ns_steps=4, adjust_lr_fn="match_rms_adamw"), adamw(others)]
+
+
+# snug's options, and the peers. Adafactor is set as the Trainer of transformers sets it.
 OPTIMIZERS = {
-    "adamw": ([], lambda groups: torch.optim.AdamW(groups, lr=1e-3, betas=(0.9, 0.95), eps=1e-8)),
-    "adafactor": ([], lambda groups: Adafactor(groups, lr=1e-3, scale_parameter=False, relative_step=False)),
+    "adamw": ([], lambda groups: [adamw(groups)]),
+    "muon": ([], muon_and_adamw),
+    "adafactor": ([], lambda groups: [Adafactor(groups, lr=1e-3, scale_parameter=False, relative_step=False)]),
     "sgd": (
         ["--beta1", 0.9, "--learning-rate", 0.03],
-        lambda groups: torch.optim.SGD([group | {"weight_decay": 0} for group in groups], lr=0.03, momentum=0.9),
+        lambda groups: [torch.optim.SGD([group | {"weight_decay": 0} for group in groups], lr=0.03, momentum=0.9)],
     ),
 }
+
+
+def parameter_groups(model):
+    """Linear layers, embeddings, and what does not decay."""
+    tables = [module.weight for module in model.modules() if isinstance(module, torch.nn.Embedding)]
+    return [
+        {
+            "params": [p for p in model.parameters() if p.dim() == 2 and not any(p is t for t in tables)],
+            "weight_decay": 0.1,
+        },
+        {"params": tables, "weight_decay": 0.1},
+        {"params": [p for p in model.parameters() if p.dim() == 1], "weight_decay": 0.0},
+    ]
+
+
+def warm_cosine(done):
+    return (done + 1) / 4 if done < 4 else (1 + math.cos(math.pi * (done - 4) / 16)) / 2
 
 
 @pytest.mark.parametrize(
@@ -101,9 +128,12 @@ OPTIMIZERS = {
         # Adafactor scales the noise in the gradient of GPT-2's key bias up to a full step. Llama has no such bias.
         ("adafactor", "llama", 0.0),
         ("sgd", "trained", 0.0),
+        ("muon", "random", 0.0),
+        ("muon", "llama", 0.0),
     ],
 )
-def test_twenty_updates_match(trained, corpus, tmp_path, name, start, smoothing):
+def test_twenty_updates_match(trained, corpus, tmp_path, monkeypatch, name, start, smoothing):
+    monkeypatch.setattr(torch.Tensor, "bfloat16", torch.Tensor.clone)  # PyTorch's Muon would round to that.
     text = tmp_path / "text.txt"
     text.write_text(corpus.read_text()[:15000])  # short, so that the updates cross an epoch's uneven end
     common = ["--data", text, "--valid-share", 0, "--batch-examples", 6, "--label-smoothing", smoothing]
@@ -129,25 +159,19 @@ def test_twenty_updates_match(trained, corpus, tmp_path, name, start, smoothing)
 
     # In fp32, PyTorch's own gradient norm strays by 2e-4 from this at a spike.
     model = load(tmp_path / "start" / "model").double()
-    groups = [
-        {"params": [p for p in model.parameters() if p.dim() == dimensions], "weight_decay": decay}
-        for dimensions, decay in [(2, 0.1), (1, 0.0)]
-    ]
-    optimizer = OPTIMIZERS[name][1](groups)
-    rate = torch.optim.lr_scheduler.LambdaLR(
-        optimizer, lambda done: (done + 1) / 4 if done < 4 else (1 + math.cos(math.pi * (done - 4) / 16)) / 2
-    )
+    optimizers = OPTIMIZERS[name][1](parameter_groups(model))
+    rates = [torch.optim.lr_scheduler.LambdaLR(optimizer, warm_cosine) for optimizer in optimizers]
     batches = [json.loads(line) for line in probe("batches", tmp_path / "run", 20).splitlines()]
     steps = metrics(tmp_path / "run", "step")
     assert len(steps) == 20 and len({step["tokens"] for step in steps}) == 2
     worst = 0
     for batch, step in zip(batches, steps, strict=True):
-        optimizer.zero_grad()
+        model.zero_grad()
         loss = mean_loss(model, batch, smoothing)
         loss.backward()
         norm = torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
-        optimizer.step()
-        rate.step()
+        for stepper in optimizers + rates:
+            stepper.step()
         worst = max(worst, abs(step["loss"] - loss.item()))
         assert step["grad_norm"] == pytest.approx(norm.item(), rel=TOLERANCE)
     print(f"{name}: largest loss error {worst:.1e}")

@@ -1,13 +1,13 @@
-/* Attention over packed sequences. A task is one head of one sequence or, backward, all that add to the same
- * gradients. It works through its queries a block
- * at a time, skipping the keys that the whole block cannot see. Only the log of each softmax's sum is saved: the
- * backward pass makes the probabilities again, a tile at a time. */
+/* Attention over packed sequences. A task is some heads of one sequence or, backward, all that add to the same
+ * gradients. It works through a head's queries a block at a time, skipping the keys that the whole block cannot see.
+ * Only the log of each softmax's sum is saved: the backward pass makes the probabilities again, a tile at a time. */
 #include "backend/cpu/cpu.h"
 
 #include <string.h>
 
 /* Fewer queries than these, as in decoding, are taken one at a time, with no copy of the keys. */
 enum { KEY_TILE = 96, LEAST_BLOCK_QUERIES = 5 };
+enum { AMPLE_SPANS_PER_THREAD = 8 };
 
 /* One thread's scratch. Rows of a head are copied together and padded to whole vectors. */
 struct workspace {
@@ -285,10 +285,9 @@ static void for_each_block(const struct head *head, void (*work)(const struct he
     }
 }
 
-static void forward_head(const void *job, int64_t task, int thread) {
-    const struct call *call = job;
-    struct head head = begin_head(call, task / call->op->heads, task % call->op->heads, thread);
-    turn_to(&head, task % call->op->heads);
+static void forward_head(const struct call *call, int64_t span, int64_t index, int thread) {
+    struct head head = begin_head(call, span, index, thread);
+    turn_to(&head, index);
     if (head.queries.count >= LEAST_BLOCK_QUERIES || call->op->dropout.rate > 0) {
         gather_keys(&head);
         for_each_block(&head, forward_block);
@@ -324,18 +323,37 @@ static void backward_group(const struct call *call, int64_t span, int64_t key_he
     scatter(&head, ATTENTION_DV, head.space.dv);
 }
 
-/* All spans add to the bias's gradient, so if that is wanted, a task takes them in order. */
-static void backward_task(const void *job, int64_t task, int thread) {
-    const struct call *call = job;
-    int64_t key_heads = call->op->heads / group_size(call);
-    int64_t end = call->tensors[ATTENTION_DBIAS].data ? call->tensors[ATTENTION_SPANS].rows : task / key_heads + 1;
-    for (int64_t span = task / key_heads; span < end; span++) {
-        backward_group(call, span, task % key_heads, thread);
+struct job {
+    const struct call *call;
+    void (*work)(const struct call *call, int64_t span, int64_t head, int thread);
+    int64_t heads;
+    int64_t task_heads;
+    int64_t task_spans;
+};
+
+static void run_task(const void *argument, int64_t task, int thread) {
+    const struct job *job = argument;
+    int64_t across = job->heads / job->task_heads;
+    struct range spans = piece(task / across, job->task_spans, job->call->tensors[ATTENTION_SPANS].rows);
+    for (int64_t span = spans.first; span < spans.first + spans.count; span++) {
+        for (int64_t i = 0; i < job->task_heads; i++) {
+            job->work(job->call, span, task % across * job->task_heads + i, thread);
+        }
     }
 }
 
+/* With spans enough for all threads, a task has whole rows, which the processor fetches ahead. But all spans add to
+ * the bias's gradient, so if that is wanted, a task takes one head of them all, in order. */
+static void run_job(struct job job, bool sums_spans) {
+    int64_t spans = job.call->tensors[ATTENTION_SPANS].rows;
+    bool has_ample = spans >= AMPLE_SPANS_PER_THREAD * (int64_t)pool_threads(job.call->cpu->pool);
+    job.task_heads = has_ample && !sums_spans ? job.heads : 1;
+    job.task_spans = sums_spans ? max64(spans, 1) : 1;
+    pool_run(job.call->cpu->pool, divide_up(spans, job.task_spans) * job.heads / job.task_heads, run_task, &job);
+}
+
 static void run_forward(const struct call *call) {
-    pool_run(call->cpu->pool, call->tensors[ATTENTION_SPANS].rows * call->op->heads, forward_head, call);
+    run_job((struct job){call, forward_head, call->op->heads}, false);
 }
 
 static void run_backward(const struct call *call) {
@@ -343,9 +361,7 @@ static void run_backward(const struct call *call) {
     if (dbias->data) {
         memset(dbias->data, 0, (size_t)(dbias->rows * dbias->stride) * sizeof(float));
     }
-    pool_run(call->cpu->pool,
-             (dbias->data ? 1 : call->tensors[ATTENTION_SPANS].rows) * call->op->heads / group_size(call),
-             backward_task, call);
+    run_job((struct job){call, backward_group, call->op->heads / group_size(call)}, dbias->data != NULL);
 }
 
 const struct cpu_op cpu_attention = {run_forward, scratch_bytes};

@@ -12,6 +12,7 @@ enum {
     PANEL_MULTIPLE = 64, /* a multiple of every table's tile_columns */
     QUERY_BLOCK = 64,
     CACHE_LINE_BYTES = 64,
+    CACHE_LINE_FLOATS = CACHE_LINE_BYTES / FLOAT_BYTES,
     CHAINS_OF_EXERCISE = 12,
 };
 

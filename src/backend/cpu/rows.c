@@ -3,6 +3,9 @@
 
 #include <string.h>
 
+/* The processor does not fetch ahead from one part of a row to the next. */
+enum { AHEAD_FLOATS = 1024 };
+
 static void run_by_rows(const struct call *call, int operand, pool_task *task) {
     const struct tensor *tensor = &call->tensors[operand];
     pool_run(call->cpu->pool, divide_up(tensor->rows, rows_per_task(tensor->columns)), task, call);
@@ -48,7 +51,11 @@ static void add_rows(const struct call *call, const struct tensor *x, const stru
     for (int64_t row = 0; !out->accumulate && row < out->rows; row++) {
         memset(float_row(out, row) + columns.first, 0, (size_t)columns.count * sizeof(float));
     }
+    int64_t ahead = divide_up(AHEAD_FLOATS, columns.count);
     for (int64_t row = 0; row < x->rows; row++) {
+        for (int64_t i = 0; row + ahead < x->rows && i < columns.count; i += CACHE_LINE_FLOATS) {
+            __builtin_prefetch(float_row(x, row + ahead) + columns.first + i);
+        }
         float *sum = float_row(out, ids ? *integer_row(ids, row) : 0) + columns.first;
         call->kernels->add(sum, sum, float_row(x, row) + columns.first, ids ? call->op->scale : 1, columns.count);
     }

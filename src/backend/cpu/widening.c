@@ -1,5 +1,5 @@
 /* Mixed precision on the CPU. Values are stored in 16 bits and computed with in fp32, as on a GPU, so they round and
- * overflow in the same places. It saves memory, and no time. */
+ * overflow in the same places. It saves memory, and time only where a product takes bf16 as it is. */
 #include "backend/cpu/cpu.h"
 
 struct conversion {

@@ -21,7 +21,6 @@
 #define UNROLL _Pragma("GCC unroll 16")
 #endif
 #define TILE_COLUMNS ((int64_t)TILE_VECTORS * LANES)
-#define CACHE_LINE_FLOATS (CACHE_LINE_BYTES / FLOAT_BYTES)
 
 /* `live` counts the elements that remain, so a loop needs no separate tail. */
 INLINE vec load(const float *from, int64_t live) {
