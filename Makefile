@@ -64,7 +64,7 @@ docs: all ## Write docs/options.md from the option table, and the outputs in doc
 	@scripts/options-page.sh >docs/options.md
 	@scripts/answers-page.sh >build/planning.md && mv build/planning.md docs/planning.md
 
-check-full: gpu-tools ## The tests with ten times the seeds, older processors, all cards, and the slow comparisons
+check-full: gpu-tools ## The tests with ten times the seeds, other processors, all cards, and the slow comparisons
 	@scripts/setup.sh oclgrind
 	@SNUG_TEST_EFFORT=10 SNUG_TEST_GPUS=all scripts/test.sh build
 	@$(MAKE) sanitize SANITIZED="$(SLOW_SANITIZED)"

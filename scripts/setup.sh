@@ -17,6 +17,7 @@ declare -A needs=(
     [bench]="dict-gcide:file:/usr/share/dictd/gcide.dict.dz time:file:/usr/bin/time"
     [lint]="clang-format-14:command:clang-format-14 clang-tidy-14:command:clang-tidy-14 shellcheck:command:shellcheck"
     [emulate]="qemu-user:command:qemu-x86_64"
+    [arm]="gcc-aarch64-linux-gnu:command:aarch64-linux-gnu-gcc libc6-dev-arm64-cross:file:/usr/aarch64-linux-gnu/include"
     [venv]="python3-venv:file:/usr/share/doc/python3-venv"
 )
 
