@@ -6,6 +6,7 @@ arch: gpt-tiny
 width: 192
 heads: 6
 vocab-size: 4096
+optimizer: muon
 
 # Paths are relative to this file. The text has a verse on each line.
 data: ../build/bible.txt

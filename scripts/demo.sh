@@ -11,5 +11,5 @@ show() {
     "$@"
 }
 
-show build/snug train --arch gpt-tiny --data "$demo/bible.txt" --out "$demo/run" --minutes 1.5
+show build/snug train --arch gpt-tiny --data "$demo/bible.txt" --out "$demo/run" --optimizer muon --minutes 1.5
 show build/snug generate --model "$demo/run/model" --prompt And --max-tokens 150

@@ -133,6 +133,26 @@ TEST(only_the_model_the_data_and_the_folder_are_required) {
                 number_at(json_array_get(steps, 0), "loss"));
 }
 
+TEST(the_default_rate_and_batch_follow_the_width_and_the_optimizer) {
+    static const struct {
+        const char *options;
+        const char *rate;
+        const char *batch;
+    } cases[] = {{"--arch gpt-tiny --width 400", "0.001", "1024"},
+                 {"--arch gpt-tiny --width 400 --optimizer muon", "0.0025", "1536"},
+                 {"--arch gpt-tiny --width 32 --optimizer muon", "0.01", "1024"},
+                 {"--model run-0/model --optimizer muon", "0.0001", "1536"},
+                 {"--model run-0/model --optimizer muon --lora 2", "0.0005", "1024"}};
+    write_text("a.txt", make_prose(1, 9000, 300));
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        snug_ok("train %s %s --data a.txt --valid-share 0 --steps 0 --out run-%d", cases[i].options,
+                strstr(cases[i].options, "--arch") ? "--layers 1 --vocab-size 300" : "", i);
+        const char *resolved = read_file(path_format("run-%d/run.yml", i).text, NULL);
+        assert_contains(resolved, path_format("learning-rate: %s\n", cases[i].rate).text);
+        assert_contains(resolved, path_format("batch-tokens: %s\n", cases[i].batch).text);
+    }
+}
+
 TEST(loss_and_gradient_norm_agree_for_every_micro_batch_size) {
     write_text("a.txt", make_prose(2, 3000, 300));
     json_t *whole = NULL;

@@ -130,18 +130,19 @@ const struct option_spec option_table[] = {
 
     {"batch-tokens", FIELD(batch_tokens), OPTION_INTEGER, TRAIN, "N", "auto", 1, 1e9, RESUME_SAME, RIVALS_BATCH, "Update",
      "Target tokens in an update, rounded down to whole sequences or pairs. By default 1,024 or 4 sequences, whichever is "
-     "more, and for a new model that translates 4 times the width if that is more than 1,024."},
+     "more, and at least 4 times the width for a new model that translates, or for Muon without --lora."},
     {"batch-examples", FIELD(batch_examples), OPTION_INTEGER, TRAIN, "N", NULL, 1, 1e9, RESUME_SAME, RIVALS_BATCH,
      .help = "Sequences, pairs or conversations in an update. By default 16 for answers, and for the pairs of a --model."},
     {"optimizer", FIELD(optimizer), OPTION_CHOICE, TRAIN, "adamw|adafactor|adamw8|sgd|muon", "adamw",
-     .help = "AdamW keeps 8 bytes for each weight, adamw8 about 2, and the other two next to nothing."},
+     .help = "AdamW keeps 8 bytes for each weight, muon 4, adamw8 about 2, and the other two next to nothing. Muon "
+     "trains a new model in far fewer updates."},
     {"beta1", FIELD(beta1), OPTION_REAL, TRAIN, "X", "auto", 0, 0.999999,
-     .help = "The decay of the gradient's mean in AdamW, by default 0.9. For SGD it is the momentum, by default 0."},
+     .help = "The decay of the gradient's mean in AdamW and Muon, by default 0.9. For SGD it is the momentum, by default 0."},
     {"beta2", FIELD(beta2), OPTION_REAL, TRAIN, "X", "auto", 0, 0.999999,
      .help = "The decay of its mean square in AdamW. By default 0.95, and 0.98 for translation."},
     {"learning-rate", FIELD(learning_rate), OPTION_REAL, TRAIN, "X", "auto", 0, 1e6, RESUME_RECORDED,
      .help = "The highest rate. By default 0.4 / width, at most 0.004, for an --arch; 0.0001 for a --model; and 0.0005 "
-     "for adapters. SGD takes 100 times those."},
+     "for adapters. SGD takes 100 times those, and Muon 2.5 times the first."},
     {"schedule", FIELD(schedule), OPTION_CHOICE, TRAIN, "trapezoid|linear|cosine|constant|noam", "trapezoid",
      .resume = RESUME_RECORDED,
      .help = "The rate after warm-up. The first three end at zero, and trapezoid is level for the first 40% of the way. "

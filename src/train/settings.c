@@ -30,6 +30,7 @@ static const double MOST_DEFAULT_RATE = 0.004;
 static const double FINE_TUNING_RATE = 1e-4;
 static const double ADAPTER_RATE = 5e-4;
 static const double SGD_RATE_FACTOR = 100;
+static const double MUON_RATE_FACTOR = 2.5; /* for a new model */
 static const double ALPHA_PER_RANK = 2;
 /* Room in an update of pairs for sources that are longer than their targets, so that one micro-batch takes it all. */
 static const double SOURCE_ALLOWANCE = 1.5;
@@ -143,7 +144,8 @@ static struct optimizer resolve_optimizer(snug_options *options, const struct mo
     double rate = options->arch.known ? fmin(config->family->habits.rate_times_width / config->width, MOST_DEFAULT_RATE)
                   : config->lora.rank > 0 ? ADAPTER_RATE
                                           : FINE_TUNING_RATE;
-    option_default_real(&options->learning_rate, to_two_digits(is_sgd ? SGD_RATE_FACTOR * rate : rate));
+    double factor = is_sgd ? SGD_RATE_FACTOR : kind == OPTIMIZER_MUON && options->arch.known ? MUON_RATE_FACTOR : 1;
+    option_default_real(&options->learning_rate, to_two_digits(factor * rate));
     option_default_real(&options->weight_decay, is_sgd ? 0 : 0.1);
     option_default_real(&options->beta2, config->family->habits.beta2);
     return (struct optimizer){kind, option_default_real(&options->beta1, is_sgd ? 0 : 0.9) > 0};
@@ -164,9 +166,17 @@ static void resolve_dropout(snug_options *options, struct model_config *config) 
     }
 }
 
+static int64_t batch_for_width(const struct model_config *config) {
+    return max64(DEFAULT_BATCH_TOKENS, DEFAULT_BATCH_TOKENS_PER_WIDTH * (int64_t)config->width);
+}
+
+/* Muon's step costs about as much as training on as many tokens as the model is wide, but next to nothing for adapters.
+ */
 static void request_text(struct plan_request *request, snug_options *options) {
     int64_t context = request->context;
-    int64_t usual = max64(DEFAULT_BATCH_TOKENS / context, DEFAULT_BATCH_SEQUENCES) * context;
+    bool has_dear_step = request->optimizer.kind == OPTIMIZER_MUON && request->model->lora.rank == 0;
+    int64_t tokens = has_dear_step ? batch_for_width(request->model) : DEFAULT_BATCH_TOKENS;
+    int64_t usual = max64(tokens / context, DEFAULT_BATCH_SEQUENCES) * context;
     request->sequences = options->batch_examples.known
                              ? options->batch_examples.integer
                              : option_default_integer(&options->batch_tokens, usual) / context;
@@ -178,8 +188,7 @@ static void request_text(struct plan_request *request, snug_options *options) {
 /* The lengths of the pairs are not known yet, and change only the time. */
 static void request_pairs(struct plan_request *request, snug_options *options) {
     int64_t context = request->context;
-    int64_t usual =
-        max64(max64(DEFAULT_BATCH_TOKENS, DEFAULT_BATCH_TOKENS_PER_WIDTH * (int64_t)request->model->width), context);
+    int64_t usual = max64(batch_for_width(request->model), context);
     request->usual_length = (int)min64(USUAL_SENTENCE_TOKENS, context);
     if (options->model.known && !options->batch_tokens.known) {
         option_default_integer(&options->batch_examples, DEFAULT_BATCH_EXAMPLES);
