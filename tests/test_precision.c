@@ -204,7 +204,7 @@ TEST(each_optimizer_learns_resumes_to_the_same_bytes_and_keeps_less) {
         double bytes; /* at most, against the weights' */
         double tolerance;
     } optimizers[] = {{"adamw", 2.1, 0},  {"adamw8", 1.1, 0.02}, {"adafactor", 0.2, 0.1},
-                      {"muon", 1.3, 0.1}, {"sgd", 0.01, 0.3},    {"sgd --beta1 0.9 --learning-rate 0.1", 1.1, 0.3}};
+                      {"muon", 1.3, 0.5}, {"sgd", 0.01, 0.3},    {"sgd --beta1 0.9 --learning-rate 0.1", 1.1, 0.3}};
     write_text("a.txt", make_prose(1, 20000, 300));
     write_text("b.txt", make_prose(1, 2000, 300));
     for (int i = 0; i < COUNT_OF(optimizers); i++) {
@@ -215,6 +215,7 @@ TEST(each_optimizer_learns_resumes_to_the_same_bytes_and_keeps_less) {
         assert_true(same_files(path_format("%s/model/model.safetensors", whole.text).text,
                                path_format("halves-%d/model/model.safetensors", i).text));
         assert_near(last_loss(whole.text) / last_loss("whole-0"), 1, optimizers[i].tolerance);
+        assert_true(strcmp(optimizers[i].options, "muon") != 0 || last_loss(whole.text) < last_loss("whole-0"));
         assert_true(size_or_zero(path_format("%s/checkpoints/step-000000060/optimizer.safetensors", whole.text).text) <
                     optimizers[i].bytes * (double)size_or_zero("whole-0/model/model.safetensors"));
     }
