@@ -16,7 +16,7 @@ void muon_descend(const struct muon *muon, struct tensor weight, double learning
         float scale = i == MUON_ITERATIONS ? distance : 1;
         muon->multiply(muon->context, gram, gram, z, true);
         muon->blend(muon->context, z, gram,
-                    (struct polynomial){scale * QUINTIC.constant, scale * QUINTIC.linear, scale * QUINTIC.quadratic});
+                    (struct polynomial){scale * QUINTIC.intercept, scale * QUINTIC.linear, scale * QUINTIC.quadratic});
         if (i < MUON_ITERATIONS) {
             muon->multiply(muon->context, z, gram, spare, true);
             muon->multiply(muon->context, spare, z, gram, true);

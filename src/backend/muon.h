@@ -12,7 +12,7 @@ enum { MUON_SQUARES = 4 };
 struct muon {
     void *context;
     void (*multiply)(void *context, struct tensor a, struct tensor b, struct tensor out, bool is_symmetric);
-    /* square = constant I + linear gram + quadratic square */
+    /* square = intercept I + linear gram + quadratic square */
     void (*blend)(void *context, struct tensor square, struct tensor gram, struct polynomial polynomial);
     struct tensor direction; /* of the weight's shape, with a norm of at most 1 */
     struct tensor squares[MUON_SQUARES];

@@ -41,7 +41,7 @@ struct update_factors {
 };
 
 struct polynomial {
-    float constant;
+    float intercept;
     float linear;
     float quadratic;
 };

@@ -79,7 +79,7 @@ static void blend_rows(const void *argument, int64_t task, int thread) {
     for (int64_t row = rows.first; row < rows.first + rows.count; row++) {
         b->kernels->descend(float_row(&b->square, row), b->polynomial.quadratic, b->polynomial.linear,
                             float_row(&b->gram, row), NULL, b->gram.columns);
-        float_row(&b->square, row)[row] += b->polynomial.constant;
+        float_row(&b->square, row)[row] += b->polynomial.intercept;
     }
 }
 

@@ -43,7 +43,7 @@ KERNEL(GROUP_THREADS) muon_blend(MATRIX(square), MATRIX(gram), struct polynomial
     load(s, PACK, square, at.row, at.column);
     load(g, PACK, gram, at.row, at.column);
     EACH (i, PACK) {
-        s[i] = s[i] * p.quadratic + g[i] * p.linear + (at.column + i == at.row ? p.constant : 0);
+        s[i] = s[i] * p.quadratic + g[i] * p.linear + (at.column + i == at.row ? p.intercept : 0);
     }
     store(s, PACK, square, at.row, at.column);
 }
