@@ -82,8 +82,13 @@ def main() -> None:
             for model in ("run/model", "baseline")
         )
     note = f"{ours:.0f} s to BLEU {bleu:.1f}, against {theirs:.0f} s to {their_bleu:.1f}"
-    ratio = Ratio("quality", "Multi30k to BLEU 43.6", "PyTorch", theirs / ours, 1 / MOST_SHARE, 1 / AIMED_SHARE, note)
-    record([ratio], [("snug's greedy BLEU", f"{bleu:.2f}", f"{LEAST_BLEU}", bleu >= LEAST_BLEU)])
+    ratio = Ratio(
+        "quality", "Muon to BLEU 43.6", "a usual PyTorch recipe", theirs / ours, 1 / MOST_SHARE, 1 / AIMED_SHARE, note
+    )
+    record(
+        [ratio] if bleu >= LEAST_BLEU else [],
+        [("snug's greedy BLEU", f"{bleu:.2f}", f"{LEAST_BLEU}", bleu >= LEAST_BLEU)],
+    )
 
 
 if __name__ == "__main__":

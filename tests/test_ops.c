@@ -240,6 +240,32 @@ TEST(sixteen_emulated_lanes_pass_every_case_on_any_processor) {
     check_every_case(&device);
 }
 
+TEST(in_an_incidental_batch_a_row_has_the_same_bits_alone_as_among_others) {
+    enum { ROWS = 9, SIDE = 304 };
+    struct device device;
+    unsetenv("SNUG_CPU_ISA");
+    assert_ok(cpu_describe(&device, 1, GIB, &failure));
+    struct backend *backend = cpu_open(&device, &failure);
+    assert_ok(backend);
+    const struct cpu *cpu = (const struct cpu *)backend;
+    float *numbers = scratch_memory((int64_t)SIDE * SIDE, sizeof(float));
+    float *outs[] = {scratch_memory(SIDE, sizeof(float)), scratch_memory((int64_t)ROWS * SIDE, sizeof(float))};
+    struct tensor tensors[OPERAND_SCRATCH + 1] = {[OPERAND_SCRATCH] = {scratch_memory(MIB, 1)}};
+    random_normal(1, 0, (int64_t)SIDE * SIDE, 1, numbers);
+    for (int is_transposed = 0; is_transposed < 2; is_transposed++) {
+        for (int i = 0; i < 2; i++) {
+            tensors[LINE_X] = (struct tensor){numbers, i ? ROWS : 1, SIDE, SIDE};
+            tensors[MATMUL_B] = (struct tensor){numbers, SIDE, SIDE, SIDE, is_transposed};
+            tensors[LINE_OUT] = (struct tensor){outs[i], i ? ROWS : 1, SIDE, SIDE};
+            cpu_matmul.run(&(struct call){cpu, cpu->kernels, &(struct op){OP_MATMUL}, tensors,
+                                          &(struct run_state){.is_batch_incidental = true}});
+        }
+        assert_true(outs[0][0] != 0);
+        assert_memory_equal(outs[0], outs[1], SIDE * sizeof(float));
+    }
+    backend->functions->close(backend);
+}
+
 TEST(even_the_brief_cases_reach_every_op) {
     bool reached[OP_KIND_COUNT] = {0};
     for (int i = 0; i < op_case_count; i++) {

@@ -197,5 +197,7 @@ TEST(dropout_waits_for_its_epoch_unless_its_rate_is_given) {
     assert_true(loss_at("usual", epoch + 1) != loss_at("never", epoch + 1));
     assert_true(loss_at("given", 1) != loss_at("never", 1));
     assert_same_run("given", "always");
+    snug_ok("train " SMALL_MODEL " --data a.txt --steps 0 --out plain");
+    assert_contains(read_file("plain/run.yml", NULL), "dropout-after: 0");
     assert_snug_says(2, "dropout-after", "train usual --dropout-after 0 --epochs 3");
 }

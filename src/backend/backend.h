@@ -62,12 +62,13 @@ static inline struct update_factors update_factors(const struct op *op, const st
 /* All that changes from one micro-batch to the next. */
 struct run_state {
     int64_t rows[ROWS_KIND_COUNT];
-    int member;           /* its number in its group */
-    int slot;             /* or among those in flight */
-    bool is_repeat;       /* not the update's first */
-    bool has_more;        /* not its last */
-    uint64_t dropout_key; /* of the seed and the update, or NO_DROPOUT */
-    float loss_scale;     /* one over the target tokens that the whole update is expected to have; more in fp16 */
+    int member;               /* its number in its group */
+    int slot;                 /* or among those in flight */
+    bool is_repeat;           /* not the update's first */
+    bool has_more;            /* not its last */
+    bool is_batch_incidental; /* so a row must round alike in any batch */
+    uint64_t dropout_key;     /* of the seed and the update, or NO_DROPOUT */
+    float loss_scale;         /* one over the target tokens that the whole update is expected to have; more in fp16 */
     struct update_settings update;
 };
 

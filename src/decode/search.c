@@ -275,14 +275,14 @@ static int64_t compute_choices(struct search *search, int64_t length) {
     }
     int64_t count = search->feed.rows[ROWS_SEQUENCES];
     int64_t bytes = count * search->room.choices * FLOAT_BYTES;
-    feed_run(&search->feed, SEGMENT_DECODE, &(struct run_state){0});
+    feed_run(&search->feed, SEGMENT_DECODE, &(struct run_state){.is_batch_incidental = true});
     executor_read(executor, executor_port(executor, SEGMENT_DECODE, PORT_RESULT), 0, search->choice_scores, bytes);
     executor_read(executor, executor_port(executor, SEGMENT_DECODE, PORT_CHOICES), 0, search->choice_ids, bytes);
     return count;
 }
 
 bool search_run(struct search *search, const snug_observer *observer, snug_error *error) {
-    feed_run(&search->feed, SEGMENT_DECODE, &(struct run_state){0});
+    feed_run(&search->feed, SEGMENT_DECODE, &(struct run_state){.is_batch_incidental = true});
     bool ok = true;
     for (int64_t length = 1; ok && compute_choices(search, length) > 0; length++) {
         ok = may_continue(observer, error) && executor_check(search->feed.executor, error) &&

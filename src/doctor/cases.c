@@ -166,7 +166,7 @@ const struct op_case op_cases[] = {
     {"a norm over several blocks", norm, 100, {70, 71}},
     {"a norm in a residual branch", residual_norm, 48, {40, 30}},
     {"a product of one row", linear, 32, {1}, 80},
-    {"a product of one strip", linear, 400, {4}, 96},
+    {"a product of one strip", linear, 400, {6}, 96},
     {"a thin product deeper than a piece", rectified, 6, {3}, 2100},
     {"a product of one column", linear, 19, {11}, 1},
     {"a product of whole tiles", linear, 64, {96}, 128},

@@ -153,7 +153,8 @@ static struct optimizer resolve_optimizer(snug_options *options, const struct mo
 
 static void resolve_dropout(snug_options *options, struct model_config *config) {
     struct option *dropout = &options->dropout;
-    option_default_real(&options->dropout_after, options->arch.known && !dropout->known ? 1 : 0);
+    option_default_real(&options->dropout_after,
+                        options->arch.known && !dropout->known && config->residual_dropout > 0);
     if (dropout->known) {
         config->embedding_dropout = dropout->real;
         config->attention_dropout = dropout->real;

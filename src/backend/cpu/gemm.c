@@ -55,11 +55,18 @@ int64_t gemm_scratch_bytes(int64_t n, int64_t k, int threads) {
     return threads * thread_floats(n, k) * FLOAT_BYTES;
 }
 
-/* Packs a block of b, and points the product at it. */
+/* Points the product at a block of b, which is packed unless a single strip will read it. */
 static void prepare_b(const struct job *job, struct product *product, struct range columns, struct range slice,
                       const struct room *room) {
     const struct kernels *kernels = job->kernels;
     const struct factor *b = &job->b;
+    if (b->is_ready && !b->is_deep_along && job->c->rows <= kernels->tile_rows && columns.count % kernels->lanes == 0) {
+        struct matrix block = factor_fetch(b, columns, slice, NULL);
+        product->b = block.data;
+        product->b_panel = kernels->tile_columns;
+        product->b_step = block.stride;
+        return;
+    }
     int64_t step = b->is_ready ? columns.count : PANEL_MULTIPLE;
     for (int64_t done = 0; done < columns.count; done += step) {
         struct range part = {columns.first + done, min64(step, columns.count - done)};
@@ -174,10 +181,6 @@ static struct job begin_job(const struct cpu *cpu, const struct tensor *a, const
 
 void gemm(const struct cpu *cpu, const struct tensor *a, const struct tensor *b, const struct tensor *c,
           const struct line *epilogue, float *scratch) {
-    if (c->rows <= MOST_THIN_ROWS && a->type == TYPE_F32 && !a->transposed) {
-        gemm_thin(cpu, a, b, c, epilogue);
-        return;
-    }
     struct job job = begin_job(cpu, a, b, c, scratch);
     job.epilogue = epilogue;
     int64_t tasks = choose_blocks(&job, cpu);

@@ -9,7 +9,7 @@
 void gemm(const struct cpu *cpu, const struct tensor *a, const struct tensor *b, const struct tensor *c,
           const struct line *epilogue, float *scratch);
 
-/* The same for at most MOST_THIN_ROWS rows of an a in fp32 that is not transposed. gemm passes those on to it. */
+/* The same for at most MOST_THIN_ROWS rows of an a in fp32 that is not transposed. It adds in another order. */
 enum { MOST_THIN_ROWS = 4 };
 void gemm_thin(const struct cpu *cpu, const struct tensor *a, const struct tensor *b, const struct tensor *c,
                const struct line *epilogue);

@@ -5,8 +5,13 @@ static void run_matmul(const struct call *call) {
     struct line line = line_of(call);
     line.x = line.out;
     const struct tensor *tensors = call->tensors;
-    gemm(call->cpu, &tensors[LINE_X], &tensors[MATMUL_B], &tensors[LINE_OUT],
-         has_stages(call->op, tensors) ? &line : NULL, scratch_of(call));
+    const struct tensor *x = &tensors[LINE_X];
+    const struct line *epilogue = has_stages(call->op, tensors) ? &line : NULL;
+    if (x->rows <= MOST_THIN_ROWS && x->type == TYPE_F32 && !x->transposed && !call->state->is_batch_incidental) {
+        gemm_thin(call->cpu, x, &tensors[MATMUL_B], &tensors[LINE_OUT], epilogue);
+    } else {
+        gemm(call->cpu, x, &tensors[MATMUL_B], &tensors[LINE_OUT], epilogue, scratch_of(call));
+    }
 }
 
 static int64_t matmul_scratch_bytes(const struct sizing *sizing) {
