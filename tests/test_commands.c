@@ -153,6 +153,18 @@ TEST(the_default_rate_and_batch_follow_the_width_and_the_optimizer) {
     }
 }
 
+TEST(the_default_warm_up_follows_the_length_and_is_longer_for_a_new_model_under_adamw) {
+    static const char *const cases[][2] = {{SMALL_MODEL " --steps 30", "warmup: 10\n"},
+                                           {SMALL_MODEL " --steps 30 --optimizer muon", "warmup: 3\n"},
+                                           {"--model run-0/model --steps 30", "warmup: 3\n"},
+                                           {SMALL_MODEL " --steps 630", "warmup: 200\n"}};
+    write_text("a.txt", make_prose(1, 9000, 300));
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        snug_ok("train %s --data a.txt --batch-tokens 32 --valid-share 0 --out run-%d", cases[i][0], i);
+        assert_contains(read_file(path_format("run-%d/run.yml", i).text, NULL), cases[i][1]);
+    }
+}
+
 TEST(loss_and_gradient_norm_agree_for_every_micro_batch_size) {
     write_text("a.txt", make_prose(2, 3000, 300));
     json_t *whole = NULL;

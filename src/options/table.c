@@ -148,7 +148,8 @@ const struct option_spec option_table[] = {
      .help = "The rate after warm-up. The first three end at zero, and trapezoid is level for the first 40% of the way. "
      "noam falls with the square root of the step."},
     {"warmup", FIELD(warmup), OPTION_INTEGER, TRAIN, "N", "auto", 0, MANY, RESUME_RECORDED,
-     .help = "Updates over which the rate rises. By default a tenth of the run, and at most 200."},
+     .help = "Updates over which the rate rises. By default a tenth of the run, or a third for an --arch under AdamW, and "
+     "at most 200."},
     {"weight-decay", FIELD(weight_decay), OPTION_REAL, TRAIN, "X", "auto", 0, 100,
      .help = "Decoupled decay of matrices and embeddings, by default 0.1, and 0 for SGD. Biases and norms have none."},
     {"clip", FIELD(clip), OPTION_REAL, TRAIN, "X", "1", 0, MANY,

@@ -141,7 +141,7 @@ static void watch_loss(struct loop *loop, double loss) {
 static bool update(struct loop *loop, int64_t total, snug_error *error) {
     struct run *run = loop->run;
     const snug_options *options = loop->options;
-    int64_t warmup = options->warmup.known ? options->warmup.integer : schedule_default_warmup(total);
+    int64_t warmup = settings_warmup(&run->settings, total);
     double rate = options->learning_rate.real *
                   schedule_factor((enum schedule)options->schedule.integer, run->record.step + 1, warmup, total);
     double before = clock_seconds();

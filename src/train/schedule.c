@@ -25,7 +25,3 @@ double schedule_factor(enum schedule schedule, int64_t step, int64_t warmup, int
     }
     return 1;
 }
-
-int64_t schedule_default_warmup(int64_t total) {
-    return min64(total / 10, 200);
-}

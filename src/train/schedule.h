@@ -8,4 +8,3 @@ enum schedule { SCHEDULE_TRAPEZOID, SCHEDULE_LINEAR, SCHEDULE_COSINE, SCHEDULE_C
 
 /* The share of the highest rate for update `step`, which counts from 1 to `total`. Neither end is wasted on zero. */
 double schedule_factor(enum schedule schedule, int64_t step, int64_t warmup, int64_t total);
-int64_t schedule_default_warmup(int64_t total);

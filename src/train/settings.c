@@ -9,7 +9,6 @@
 #include "hardware/machine.h"
 #include "options/reading.h"
 #include "plan/speed.h"
-#include "train/schedule.h"
 #include "train/vocabulary.h"
 #include "weights/model_folder.h"
 
@@ -25,6 +24,7 @@ enum {
     USUAL_SENTENCE_TOKENS = 32,
     USUAL_SCRIPT_TOKENS = 128,
     EVAL_EVERY_MULTIPLE = 50,
+    MOST_DEFAULT_WARMUP = 200,
 };
 static const double MOST_DEFAULT_RATE = 0.004;
 static const double FINE_TUNING_RATE = 1e-4;
@@ -360,6 +360,14 @@ static struct run_length resolve_steps(struct settings *settings, const struct b
                                batching->examples ? 0 : max64(1, llround(epochs * (double)batching->tokens))};
 }
 
+/* After too short a warm-up, AdamW holds a new model at the loss of word frequencies for a long time. Muon does not. */
+int64_t settings_warmup(const struct settings *settings, int64_t steps) {
+    const snug_options *options = &settings->options;
+    enum optimizer_kind kind = settings->planned.request.optimizer.kind;
+    bool is_delicate = options->arch.known && (kind == OPTIMIZER_ADAMW || kind == OPTIMIZER_ADAMW8);
+    return options->warmup.known ? options->warmup.integer : min64(steps / (is_delicate ? 3 : 10), MOST_DEFAULT_WARMUP);
+}
+
 struct batching settings_batching(const struct settings *settings, int64_t tokens, int64_t pairs) {
     const snug_options *options = &settings->options;
     const struct plan_request *request = &settings->planned.request;
@@ -391,7 +399,7 @@ struct run_length settings_resolve_length(struct settings *settings, const struc
                            round_up((int64_t)(updates / MOST_SHARE_VALIDATING) + 1, EVAL_EVERY_MULTIPLE));
     struct run_length length = resolve_steps(settings, batching);
     if (length.steps >= 0) {
-        option_default_integer(&options->warmup, schedule_default_warmup(length.steps));
+        option_default_integer(&options->warmup, settings_warmup(settings, length.steps));
     }
     return length;
 }

@@ -43,3 +43,6 @@ struct run_length settings_resolve_length(struct settings *settings, const struc
                                           int64_t all_tokens, int64_t valid_tokens);
 /* What validating a target token costs, against training on one. */
 double settings_validation_cost(const struct settings *settings);
+
+/* In updates, for a run of `steps`. */
+int64_t settings_warmup(const struct settings *settings, int64_t steps);
