@@ -11,22 +11,31 @@
 
 enum { SPINS_PER_YIELD = 64 };
 
+/* So that no two threads count their own tasks in one cache line. */
+enum { APART_BYTES = 128 };
+
 /* Longer than the gap between two ops, and short against a time slice. */
 static const double SECONDS_BEFORE_SLEEP = 300e-6;
 
+/* Its tasks are published by the store to `unclaimed`, and stand until `unfinished` is zero. */
+struct queue {
+    pool_task *function;
+    const void *job;
+    int64_t tasks;
+    atomic_int_fast64_t unclaimed;
+    atomic_int_fast64_t unfinished;
+};
+
 struct worker {
+    char apart[APART_BYTES];
+    struct queue offer; /* of pool_share */
     struct pool *pool;
     pthread_t handle;
     int index;
 };
 
 struct pool {
-    /* The job is published by the store to `unclaimed`, and stands until `unfinished` is zero. */
-    pool_task *function;
-    const void *job;
-    int64_t tasks;
-    atomic_int_fast64_t unclaimed;
-    atomic_int_fast64_t unfinished;
+    struct queue queue; /* of pool_run */
     atomic_int sleepers;
     atomic_bool closing;
     pthread_mutex_t mutex;
@@ -62,18 +71,38 @@ static void relax(void) {
 #endif
 }
 
-static bool has_work(struct pool *pool) {
-    return atomic_load(&pool->unclaimed) > 0 || atomic_load(&pool->closing);
+/* Tasks of the run come before parts of them. The search starts at a thread's neighbour, so that helpers spread out. */
+static struct queue *find_work(struct worker *worker) {
+    struct pool *pool = worker->pool;
+    if (atomic_load(&pool->queue.unclaimed) > 0) {
+        return &pool->queue;
+    }
+    for (int i = 1; i < pool->threads && atomic_load(&pool->queue.unfinished) > 0; i++) {
+        struct queue *offer = &pool->workers[(worker->index + i) % pool->threads].offer;
+        if (atomic_load(&offer->unclaimed) > 0) {
+            return offer;
+        }
+    }
+    return NULL;
 }
 
-static bool is_finished(struct pool *pool) {
-    return atomic_load(&pool->unfinished) == 0;
+static bool has_work_or_closes(struct worker *worker) {
+    return find_work(worker) || atomic_load(&worker->pool->closing);
+}
+
+static bool has_work_or_ends(struct worker *worker) {
+    return atomic_load(&worker->pool->queue.unfinished) == 0 || find_work(worker);
+}
+
+static bool is_offer_finished(struct worker *worker) {
+    return atomic_load(&worker->offer.unfinished) == 0;
 }
 
 /* Spins, offering the core to anyone else who wants it, and then sleeps. */
-static void await(struct pool *pool, bool (*ready)(struct pool *)) {
+static void await(struct worker *worker, bool (*ready)(struct worker *)) {
+    struct pool *pool = worker->pool;
     double deadline = 0;
-    for (int spins = 1; !ready(pool); spins++) {
+    for (int spins = 1; !ready(worker); spins++) {
         relax();
         if (spins % SPINS_PER_YIELD != 0) {
             continue;
@@ -86,7 +115,7 @@ static void await(struct pool *pool, bool (*ready)(struct pool *)) {
         }
         pthread_mutex_lock(&pool->mutex);
         atomic_fetch_add(&pool->sleepers, 1);
-        while (!ready(pool)) {
+        while (!ready(worker)) {
             pthread_cond_wait(&pool->changed, &pool->mutex);
         }
         atomic_fetch_sub(&pool->sleepers, 1);
@@ -103,25 +132,35 @@ static void wake_sleepers(struct pool *pool) {
     }
 }
 
-static void run_tasks(struct pool *pool, int thread) {
-    int_fast64_t left = atomic_load(&pool->unclaimed);
+static void publish(struct queue *queue, int64_t tasks, pool_task *function, const void *job) {
+    queue->function = function;
+    queue->job = job;
+    queue->tasks = tasks;
+    atomic_store(&queue->unfinished, tasks);
+    atomic_store(&queue->unclaimed, tasks);
+}
+
+/* Whoever waits for the queue is woken, unless that is this thread. */
+static void run_tasks(struct worker *worker, struct queue *queue) {
+    bool is_own = queue == &worker->offer || (queue == &worker->pool->queue && worker->index == 0);
+    int_fast64_t left = queue ? atomic_load(&queue->unclaimed) : 0;
     while (left > 0) {
-        if (atomic_compare_exchange_weak(&pool->unclaimed, &left, left - 1)) {
-            pool->function(pool->job, pool->tasks - left, thread);
-            if (atomic_fetch_sub(&pool->unfinished, 1) == 1 && thread != 0) {
-                wake_sleepers(pool);
+        if (atomic_compare_exchange_weak(&queue->unclaimed, &left, left - 1)) {
+            queue->function(queue->job, queue->tasks - left, worker->index);
+            if (atomic_fetch_sub(&queue->unfinished, 1) == 1 && !is_own) {
+                wake_sleepers(worker->pool);
             }
-            left = atomic_load(&pool->unclaimed);
+            left = atomic_load(&queue->unclaimed);
         }
     }
 }
 
 static void *work(void *argument) {
-    const struct worker *worker = argument;
+    struct worker *worker = argument;
     set_float_mode(0, true);
     while (!atomic_load(&worker->pool->closing)) {
-        await(worker->pool, has_work);
-        run_tasks(worker->pool, worker->index);
+        await(worker, has_work_or_closes);
+        run_tasks(worker, find_work(worker));
     }
     return NULL;
 }
@@ -150,7 +189,8 @@ static void pin_threads(struct pool *pool) {
 static bool start_workers(struct pool *pool, snug_error *error) {
     for (; pool->started < pool->threads; pool->started++) {
         struct worker *worker = &pool->workers[pool->started];
-        *worker = (struct worker){.pool = pool, .index = pool->started};
+        worker->pool = pool;
+        worker->index = pool->started;
         if (!thread_start(&worker->handle, work, worker, error)) {
             return false;
         }
@@ -167,6 +207,7 @@ struct pool *pool_create(int threads, snug_error *error) {
     pthread_cond_init(&pool->changed, NULL);
     pool->threads = threads;
     pool->started = 1;
+    pool->workers[0].pool = pool;
     pool->workers[0].handle = pthread_self();
     if (!start_workers(pool, error)) {
         pool_free(pool);
@@ -183,16 +224,21 @@ void pool_run(struct pool *pool, int64_t tasks, pool_task *function, const void 
             function(job, task, 0);
         }
     } else {
-        pool->function = function;
-        pool->job = job;
-        pool->tasks = tasks;
-        atomic_store(&pool->unfinished, tasks);
-        atomic_store(&pool->unclaimed, tasks);
+        publish(&pool->queue, tasks, function, job);
         wake_sleepers(pool);
-        run_tasks(pool, 0);
-        await(pool, is_finished);
+        while (atomic_load(&pool->queue.unfinished) > 0) {
+            run_tasks(pool->workers, find_work(pool->workers));
+            await(pool->workers, has_work_or_ends);
+        }
     }
     set_float_mode(mode, false);
+}
+
+void pool_share(struct pool *pool, int thread, int64_t tasks, pool_task *function, const void *job) {
+    struct worker *worker = &pool->workers[thread];
+    publish(&worker->offer, tasks, function, job);
+    run_tasks(worker, &worker->offer);
+    await(worker, is_offer_finished);
 }
 
 int pool_threads(const struct pool *pool) {

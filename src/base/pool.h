@@ -17,5 +17,8 @@ struct pool;
 MUST_CHECK struct pool *pool_create(int threads, snug_error *error);
 /* Returns when all tasks are done. Tasks run with denormal numbers flushed to zero. */
 void pool_run(struct pool *pool, int64_t tasks, pool_task *function, const void *job);
+/* Within a task of pool_run on `thread`: runs parts of that task, of which threads that have run out of tasks take
+ * some. Returns when all parts are done. A part shares nothing further. */
+void pool_share(struct pool *pool, int thread, int64_t tasks, pool_task *function, const void *job);
 int pool_threads(const struct pool *pool);
 void pool_free(struct pool *pool);

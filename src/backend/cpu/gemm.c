@@ -1,5 +1,6 @@
 /* A task owns a block of c. For each slice of the depth it packs its own block of b, which then stays in the core's
- * second-level cache while strips of a stream past it. Nothing is shared, so a product has no barrier but its end.
+ * second-level cache while strips of a stream past it. A product has no barrier but its end, and a thread
+ * that has run out of blocks takes strips from one that has not.
  * Rows of a are read where they lie; only a transposed a is packed, a few strips at a time. */
 #include "backend/cpu/gemm.h"
 
@@ -18,6 +19,7 @@ enum {
 };
 
 struct job {
+    struct pool *pool;
     const struct kernels *kernels;
     const struct multiplier *multiplier;
     struct factor a;
@@ -100,31 +102,52 @@ static void multiply_rows(const struct job *job, struct product *product, struct
     }
 }
 
-static void multiply_slice(const struct job *job, struct range rows, struct range columns, struct range slice,
-                           const struct room *room) {
-    struct lookahead ahead = {0};
-    struct product product = {
-        .ahead = &ahead,
-        .n = columns.count,
-        .k = slice.count,
-        .c_row = job->c->stride,
-        .accumulate = job->c->accumulate || slice.first > 0,
-    };
-    prepare_b(job, &product, columns, slice, room);
+static struct room room_of(const struct job *job, int thread) {
+    struct room room = {job->scratch + thread * thread_floats(job->c->columns, job->k)};
+    room.packed_a = room.packed_b + packed_b_floats(job->c->columns, job->k);
+    room.converted = room.packed_a + packed_a_floats(job->k);
+    return room;
+}
+
+/* A block of c and a slice of the depth, for which b is ready. */
+struct pass {
+    const struct job *job;
+    struct range rows;
+    struct range columns;
+    struct range slice;
+    struct product product;
+};
+
+static void multiply_part(const void *argument, int64_t part, int thread) {
+    const struct pass *pass = argument;
+    const struct job *job = pass->job;
+    const struct room room = room_of(job, thread);
+    struct product product = pass->product;
     int64_t step = job->a.is_deep_along ? job->kernels->tile_rows : PACKED_A_ROWS;
-    int64_t end = rows.first + rows.count;
-    for (int64_t row = rows.first; row < end; row += step) {
-        ahead = factor_lookahead(&job->a, (struct range){row + step, min64(step, end - row - step)}, slice);
-        multiply_rows(job, &product, (struct range){row, min64(step, end - row)}, columns, slice, room);
+    int64_t first = pass->rows.first + part * PACKED_A_ROWS;
+    int64_t end = pass->rows.first + pass->rows.count;
+    for (int64_t row = first; row < min64(first + PACKED_A_ROWS, end); row += step) {
+        struct lookahead ahead =
+            factor_lookahead(&job->a, (struct range){row + step, min64(step, end - row - step)}, pass->slice);
+        product.ahead = &ahead;
+        multiply_rows(job, &product, (struct range){row, min64(step, end - row)}, pass->columns, pass->slice, &room);
     }
 }
 
 static void multiply_ranges(const struct job *job, struct range rows, struct range columns, int thread) {
-    struct room room = {job->scratch + thread * thread_floats(job->c->columns, job->k)};
-    room.packed_a = room.packed_b + packed_b_floats(job->c->columns, job->k);
-    room.converted = room.packed_a + packed_a_floats(job->k);
-    for (int64_t slice = 0; slice * job->depth < job->k; slice++) {
-        multiply_slice(job, rows, columns, piece(slice, job->depth, job->k), &room);
+    const struct room room = room_of(job, thread);
+    for (int64_t index = 0; index * job->depth < job->k; index++) {
+        struct range slice = piece(index, job->depth, job->k);
+        struct pass pass = {job,
+                            rows,
+                            columns,
+                            slice,
+                            {.n = columns.count,
+                             .k = slice.count,
+                             .c_row = job->c->stride,
+                             .accumulate = job->c->accumulate || index > 0}};
+        prepare_b(job, &pass.product, columns, slice, &room);
+        pool_share(job->pool, thread, divide_up(rows.count, PACKED_A_ROWS), multiply_part, &pass);
     }
 }
 
@@ -165,7 +188,8 @@ static struct job begin_job(const struct cpu *cpu, const struct tensor *a, const
                             const struct tensor *c, float *scratch) {
     const struct multiplier *multiplier = multiplier_for(cpu->kernels, b->type);
     int64_t k = divide_up(a->transposed ? a->rows : a->columns, multiplier->numbers);
-    struct job job = {cpu->kernels,
+    struct job job = {cpu->pool,
+                      cpu->kernels,
                       multiplier,
                       factor_of(cpu->kernels, a, !a->transposed, multiplier->numbers),
                       factor_of(cpu->kernels, b, b->transposed, multiplier->numbers),
