@@ -1,7 +1,7 @@
-/* A task owns a block of c. For each slice of the depth it packs its own block of b, which then stays in the core's
- * second-level cache while strips of a stream past it. A product has no barrier but its end, and a thread
- * that has run out of blocks takes strips from one that has not.
- * Rows of a are read where they lie; only a transposed a is packed, a few strips at a time. */
+/* A task owns a block of c. For each slice of the depth it packs its own block of b. If a panel of that fits the
+ * first-level cache, it stays there while some strips of a pass it. Otherwise a strip stays, and the block streams past
+ * it from the second level. Rows of a are read where they lie; only a transposed a is packed, a few strips at a time.
+ * A product has no barrier but its end, and a thread that has run out of blocks takes strips from one that has not. */
 #include "backend/cpu/gemm.h"
 
 #include "backend/cpu/factor.h"
@@ -11,6 +11,7 @@ enum {
     MOST_DEPTH = 256,
     MOST_BLOCK_FLOATS = 128 * 1024,
     PACKED_A_ROWS = 48,
+    MOST_HELD_FLOATS = 4096, /* half of a small first-level cache */
     /* What a task pays for each column of b and each row of a that it fetches, in rows and columns of arithmetic. */
     B_COST = 32,
     A_COST = 16,
@@ -30,6 +31,7 @@ struct job {
     int64_t depth;
     int64_t block_rows;
     int64_t block_columns;
+    bool holds_panel; /* of b in the first-level cache, and not a strip of a */
     float *scratch;
 };
 
@@ -81,24 +83,41 @@ static void prepare_b(const struct job *job, struct product *product, struct ran
     product->b_step = kernels->tile_columns;
 }
 
-/* Some rows of a: one strip, or as many as are packed together. */
-static void multiply_rows(const struct job *job, struct product *product, struct range rows, struct range columns,
-                          struct range slice, const struct room *room) {
+/* A block of c and a slice of the depth, for which b is ready. */
+struct pass {
+    const struct job *job;
+    struct range rows;
+    struct range columns;
+    struct range slice;
+    struct product product;
+};
+
+/* Some rows of a: one strip, or as many as are packed together or pass one panel of b. */
+static void multiply_rows(const struct pass *pass, struct range rows, struct lookahead ahead, const struct room *room) {
+    const struct job *job = pass->job;
     const struct kernels *kernels = job->kernels;
-    struct matrix a = factor_fetch(&job->a, rows, slice, room->converted);
+    const int64_t depth = pass->slice.count;
+    struct product product = pass->product;
+    struct matrix a = factor_fetch(&job->a, rows, pass->slice, room->converted);
     if (!job->a.is_deep_along) {
-        kernels->pack_a_transposed(room->packed_a, a.data, a.stride, slice.count, rows.count);
+        kernels->pack_a_transposed(room->packed_a, a.data, a.stride, depth, rows.count);
     }
-    product->a_row = job->a.is_deep_along ? a.stride : 1;
-    product->a_step = job->a.is_deep_along ? 1 : kernels->tile_rows;
-    for (int64_t done = 0; done < rows.count; done += kernels->tile_rows) {
-        product->m = min64(kernels->tile_rows, rows.count - done);
-        product->a = job->a.is_deep_along ? a.data : room->packed_a + done * (slice.count + 1);
-        product->c = float_row(job->c, rows.first + done) + columns.first;
-        job->multiplier->product(product);
-        if (job->epilogue && slice.first + slice.count == job->k) {
-            kernels->line(job->epilogue, (struct range){rows.first + done, product->m}, columns);
+    product.ahead = &ahead;
+    product.a_row = job->a.is_deep_along ? a.stride : 1;
+    product.a_step = job->a.is_deep_along ? 1 : kernels->tile_rows;
+    int64_t width = job->holds_panel ? kernels->tile_columns : pass->columns.count;
+    int64_t height = job->a.is_deep_along ? rows.count : kernels->tile_rows;
+    for (int64_t column = 0; column < pass->columns.count; column += width, product.b += product.b_panel) {
+        product.n = min64(width, pass->columns.count - column);
+        for (int64_t row = 0; row < rows.count; row += height) {
+            product.m = min64(height, rows.count - row);
+            product.a = job->a.is_deep_along ? a.data : room->packed_a + row * (depth + 1);
+            product.c = float_row(job->c, rows.first + row) + pass->columns.first + column;
+            job->multiplier->product(&product);
         }
+    }
+    if (job->epilogue && pass->slice.first + depth == job->k) {
+        kernels->line(job->epilogue, rows, pass->columns);
     }
 }
 
@@ -109,28 +128,17 @@ static struct room room_of(const struct job *job, int thread) {
     return room;
 }
 
-/* A block of c and a slice of the depth, for which b is ready. */
-struct pass {
-    const struct job *job;
-    struct range rows;
-    struct range columns;
-    struct range slice;
-    struct product product;
-};
-
 static void multiply_part(const void *argument, int64_t part, int thread) {
     const struct pass *pass = argument;
     const struct job *job = pass->job;
     const struct room room = room_of(job, thread);
-    struct product product = pass->product;
-    int64_t step = job->a.is_deep_along ? job->kernels->tile_rows : PACKED_A_ROWS;
+    int64_t step = job->a.is_deep_along && !job->holds_panel ? job->kernels->tile_rows : PACKED_A_ROWS;
     int64_t first = pass->rows.first + part * PACKED_A_ROWS;
     int64_t end = pass->rows.first + pass->rows.count;
     for (int64_t row = first; row < min64(first + PACKED_A_ROWS, end); row += step) {
         struct lookahead ahead =
             factor_lookahead(&job->a, (struct range){row + step, min64(step, end - row - step)}, pass->slice);
-        product.ahead = &ahead;
-        multiply_rows(job, &product, (struct range){row, min64(step, end - row)}, pass->columns, pass->slice, &room);
+        multiply_rows(pass, (struct range){row, min64(step, end - row)}, ahead, &room);
     }
 }
 
@@ -142,10 +150,7 @@ static void multiply_ranges(const struct job *job, struct range rows, struct ran
                             rows,
                             columns,
                             slice,
-                            {.n = columns.count,
-                             .k = slice.count,
-                             .c_row = job->c->stride,
-                             .accumulate = job->c->accumulate || index > 0}};
+                            {.k = slice.count, .c_row = job->c->stride, .accumulate = job->c->accumulate || index > 0}};
         prepare_b(job, &pass.product, columns, slice, &room);
         pool_share(job->pool, thread, divide_up(rows.count, PACKED_A_ROWS), multiply_part, &pass);
     }
@@ -164,7 +169,8 @@ static int64_t choose_blocks(struct job *job, const struct cpu *cpu) {
     int64_t n = job->c->columns;
     int64_t threads = m * n * job->k < LEAST_SHARED_PRODUCTS ? 1 : pool_threads(cpu->pool);
     int64_t step = job->kernels->tile_columns;
-    int64_t cached_floats = min64(MOST_BLOCK_FLOATS, cpu->cache_bytes / 2 / FLOAT_BYTES);
+    int64_t cached_floats =
+        job->holds_panel ? MOST_BLOCK_FLOATS : min64(MOST_BLOCK_FLOATS, cpu->cache_bytes / 2 / FLOAT_BYTES);
     int64_t widest = min64(cached_floats / job->depth / step * step, round_up(n, step));
     int64_t least_cost = INT64_MAX;
     int64_t best_tasks = 0;
@@ -199,6 +205,7 @@ static struct job begin_job(const struct cpu *cpu, const struct tensor *a, const
     if (type_is_quantised(b->type)) {
         job.depth = min64(round_up(job.depth, BLOCK_NUMBERS), k); /* so that a slice has whole blocks */
     }
+    job.holds_panel = job.depth * cpu->kernels->tile_columns <= MOST_HELD_FLOATS;
     job.scratch = scratch;
     return job;
 }
