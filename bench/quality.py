@@ -40,9 +40,12 @@ class Side:
         start = time.perf_counter()
         self.process.send_signal(signal.SIGCONT)
         has_line = select.select([self.process.stdout], [], [], self.turn_seconds)[0]
+        line = self.process.stdout.readline() if has_line else None  # Before it is frozen in the middle of one.
         self.process.send_signal(signal.SIGSTOP)
         self.seconds += time.perf_counter() - start
-        return self.process.stdout.readline() if has_line else None
+        if line == b"":
+            self.finish()
+        return line
 
     def finish(self) -> None:
         self.process.send_signal(signal.SIGCONT)
@@ -65,7 +68,6 @@ def race(corpus: Path, scratch: Path) -> tuple[float, float]:
         ends = {snug: b"", baseline: b"trained\n"}
         while ends:
             ends = {side: end for side, end in ends.items() if side.take_turn() not in (end, b"")}
-        snug.finish()
         baseline.finish()
     return snug.seconds, baseline.seconds
 
