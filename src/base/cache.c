@@ -4,17 +4,13 @@
 #include "base/folder.h"
 #include "base/numbers.h"
 
-#include <stdlib.h>
 #include <unistd.h>
 
 /* Empty if there is no home. */
 static struct path entry_path(const char *kind, struct span made_from) {
-    const char *cache = getenv("XDG_CACHE_HOME");
-    const char *home = getenv("HOME");
+    struct path cache = folder_of_user("XDG_CACHE_HOME", ".cache");
     struct label name = hash_text(hash_bytes(made_from.text, made_from.length));
-    return cache && *cache ? path_format("%s/snug/%s/%s", cache, kind, name.text)
-           : home && *home ? path_format("%s/.cache/snug/%s/%s", home, kind, name.text)
-                           : (struct path){0};
+    return *cache.text ? path_format("%s/snug/%s/%s", cache.text, kind, name.text) : cache;
 }
 
 /* An entry starts with the checksum of the rest. */

@@ -8,6 +8,7 @@
 #include <ftw.h>
 #include <linux/magic.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
 
@@ -55,8 +56,8 @@ bool folder_create(const char *path, snug_error *error) {
         *end = '\0';
         if (!path_is_folder(partial.text)) {
             if (mkdir(partial.text, 0777) != 0 && !(errno == EEXIST && path_is_folder(partial.text))) {
-                return file_fail("create the folder", partial.text, errno == ENOSPC ? SNUG_FAILED : SNUG_INVALID,
-                                 error);
+                bool blames_disk = errno == ENOSPC || errno == EDQUOT || errno == EIO || errno == ENOMEM;
+                return file_fail("create the folder", partial.text, blames_disk ? SNUG_FAILED : SNUG_INVALID, error);
             }
             if (!sync_parent(partial.text, error)) {
                 return false;
@@ -69,6 +70,10 @@ bool folder_create(const char *path, snug_error *error) {
 
 bool folder_list(const char *path, struct names *names, snug_error *error) {
     return list_matching(path, is_visible, names, error);
+}
+
+bool folder_holds(const char *path, const char *name) {
+    return path_exists(path_join(path, name).text);
 }
 
 static bool is_entry(const char *name) {
@@ -100,7 +105,7 @@ static int remove_entry(const char *path, const struct stat *facts, int kind, st
 bool folder_remove(const char *path, snug_error *error) {
     enum { OPEN_FOLDERS = 8 };
     struct path doomed = path_format("%s", path);
-    if (is_visible(path_name(path))) {
+    if (is_visible(path_name(path)) && !path_is_regular(path)) {
         /* Hidden first, so that a kill leaves no half-removed folder under a name that promises a whole one. */
         doomed = path_unfinished(path_format("%s.old", path).text);
         if (rename(path, doomed.text) != 0) {
@@ -134,6 +139,12 @@ struct path folder_nearest(const char *path) {
         at = path_parent(at.text);
     }
     return at;
+}
+
+struct path folder_of_user(const char *variable, const char *usual) {
+    const char *named = getenv(variable);
+    const char *home = getenv("HOME");
+    return named && *named ? path_format("%s", named) : home && *home ? path_join(home, usual) : (struct path){0};
 }
 
 int64_t folder_disk(const char *path) {

@@ -11,6 +11,7 @@
 MUST_CHECK bool folder_create(const char *path, snug_error *error);
 /* The names in it that do not start with a dot, sorted. A missing folder is empty. */
 MUST_CHECK bool folder_list(const char *path, struct names *names, snug_error *error);
+bool folder_holds(const char *path, const char *name);
 /* Whether it holds anything, hidden or not, that `is_known` does not know by name. */
 bool folder_has_others(const char *path, bool (*is_known)(const char *name));
 /* Renames a file or folder, and syncs the new name. */
@@ -23,6 +24,8 @@ MUST_CHECK bool folder_remove(const char *path, snug_error *error);
 void folder_discard(const char *path);
 /* The path itself, or the nearest folder around it that exists. */
 struct path folder_nearest(const char *path);
+/* What an XDG `variable` names, or else `usual` in the home folder. Empty if there is no home. */
+struct path folder_of_user(const char *variable, const char *usual);
 /* A number for its file system. */
 int64_t folder_disk(const char *path);
 /* What an ordinary user can still write there, once it is made; INT64_MAX if that is unknown. */

@@ -153,8 +153,8 @@ int64_t program_parameter_total(const struct program *program) {
     return total;
 }
 
-int64_t program_frozen_total(const struct program *program) {
-    int64_t total = 0;
+int64_t program_weight_total(const struct program *program) {
+    int64_t total = program_parameter_total(program);
     for (const struct parameter *parameter = program->parameters;
          parameter < program->parameters + program->parameter_count; parameter++) {
         const struct value *value = &program->values[parameter->value];

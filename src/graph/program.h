@@ -191,8 +191,8 @@ struct parameter *program_parameter_of(const struct program *program, int value)
 
 /* Of the weights that are trained. */
 int64_t program_parameter_total(const struct program *program);
-/* Of the model's own weights, which an adapter has frozen. */
-int64_t program_frozen_total(const struct program *program);
+/* With the model's own weights, which an adapter has frozen. */
+int64_t program_weight_total(const struct program *program);
 /* The most that a port holds, in any segment. */
 int64_t port_elements(const struct program *program, enum port port);
 

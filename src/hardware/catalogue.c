@@ -1,7 +1,7 @@
 /* A file is rows of words. A row that starts with "card" or "processor" is the heading of those that follow. */
 #include "hardware/catalogue.h"
 
-#include "base/file.h"
+#include "base/folder.h"
 #include "base/memory.h"
 #include "base/numbers.h"
 
@@ -173,11 +173,8 @@ static bool read_rows(struct catalogue *catalogue, const char *text, const char 
 
 /* Empty if there is no home. */
 static struct path own_path(void) {
-    const char *config = getenv("XDG_CONFIG_HOME");
-    const char *home = getenv("HOME");
-    return config && *config ? path_format("%s/snug/hardware.txt", config)
-           : home && *home   ? path_format("%s/.config/snug/hardware.txt", home)
-                             : (struct path){0};
+    struct path config = folder_of_user("XDG_CONFIG_HOME", ".config");
+    return *config.text ? path_join(config.text, "snug/hardware.txt") : config;
 }
 
 static bool load_own(struct buffer *text, snug_error *error) {

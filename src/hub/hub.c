@@ -52,12 +52,10 @@ bool repository_open(struct repository *repository, const char *name, const snug
     const char *offline = variable("HF_HUB_OFFLINE");
     const char *token = variable("HF_TOKEN");
     const char *endpoint = variable("HF_ENDPOINT") ? variable("HF_ENDPOINT") : "https://huggingface.co";
-    if (!variable("HF_HUB_CACHE") && !variable("HF_HOME") && !variable("XDG_CACHE_HOME") && !variable("HOME")) {
+    struct path caches = folder_of_user("XDG_CACHE_HOME", ".cache");
+    if (!variable("HF_HUB_CACHE") && !variable("HF_HOME") && !*caches.text) {
         return FAIL(error, SNUG_INVALID, "set HF_HOME to the folder that downloads are to be kept in.");
     }
-    struct path caches = variable("XDG_CACHE_HOME")
-                             ? path_format("%s", variable("XDG_CACHE_HOME"))
-                             : path_format("%s/.cache", variable("HOME") ? variable("HOME") : "");
     struct path home =
         variable("HF_HOME") ? path_format("%s", variable("HF_HOME")) : path_join(caches.text, "huggingface");
     *repository = (struct repository){
@@ -127,7 +125,7 @@ static bool keep(struct repository *repository, const char *name, const struct r
 
 bool repository_fetch(struct repository *repository, const char *name, bool *found, snug_error *error) {
     bool is_known = repository->commit.text[0];
-    *found = is_known && path_exists(path_join(repository_folder(repository).text, name).text);
+    *found = is_known && folder_holds(repository_folder(repository).text, name);
     if (*found || (is_known && path_exists(absence_mark(repository, name).text))) {
         return true;
     }

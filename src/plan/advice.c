@@ -129,7 +129,7 @@ static bool try_optimizer(struct planned *planned, snug_error *error) {
 static bool try_freezing(struct planned *planned, snug_error *error) {
     static const enum value_type types[] = {TYPE_F32, TYPE_INT8, TYPE_NF4};
     bool adapts = planned->request.purpose == PLAN_TRAIN && planned->request.model->lora.rank == 0;
-    int64_t numbers = program_parameter_total(&planned->plan.program) + program_frozen_total(&planned->plan.program);
+    int64_t numbers = program_weight_total(&planned->plan.program);
     bool is_ample = false;
     int before = planned->suggestion_count;
     for (int i = 0; i < COUNT_OF(types) && !is_ample && (!adapts || planned->may_adapt); i++) {

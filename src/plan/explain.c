@@ -64,10 +64,6 @@ static int64_t part_bytes(const struct plan *plan, int part) {
     return rest;
 }
 
-static int64_t all_parameters(const struct plan *plan) {
-    return program_parameter_total(&plan->program) + program_frozen_total(&plan->program);
-}
-
 static const char *verdict(int64_t bytes, int64_t budget) {
     return bytes <= budget ? "" : ": does not fit";
 }
@@ -201,7 +197,7 @@ void planned_append_text(struct buffer *text, const struct planned *planned) {
     const struct plan *plan = &planned->plan;
     const struct plan_request *request = &planned->request;
     buffer_print(text, "Model    %s: %s parameters, context %s, %s\n", planned->model_name,
-                 format_count(all_parameters(plan)).text, format_count(request->context).text,
+                 format_count(program_weight_total(&plan->program)).text, format_count(request->context).text,
                  precision_name(request->precision));
     if (request->model->lora.rank > 0) {
         buffer_print(text, "         %s of them are trained, in adapters of rank %d%s\n",
@@ -250,7 +246,7 @@ json_t *planned_json(const struct planned *planned, snug_error *error) {
     // clang-format off
     json_t *json = json_pack("{sb sI sI ss sI sI sI sI si s{sI sI sf} s{sI sI} ss so sf s[ff] ss ss so}",
                              "fits", plan->fits,
-                             "parameters", (json_int_t)all_parameters(plan),
+                             "parameters", (json_int_t)program_weight_total(&plan->program),
                              "trained_parameters", (json_int_t)program_parameter_total(&plan->program),
                              "precision", precision_name(planned->request.precision),
                              "batch_tokens", (json_int_t)batch_tokens(planned),

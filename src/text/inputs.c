@@ -62,7 +62,7 @@ static bool add_folder(struct inputs *inputs, const char *folder, const char *sk
     if (skipped && is_the_same(folder, skipped)) {
         return true;
     }
-    if (path_exists(path_join(folder, RUN_LOCK_NAME).text) || sealed_claims_to_be(folder, "snug ")) {
+    if (folder_holds(folder, RUN_LOCK_NAME) || sealed_claims_to_be(folder, "snug ")) {
         return names_add(&inputs->left_out, folder, error);
     }
     struct names entries = {0};

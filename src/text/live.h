@@ -3,8 +3,6 @@
 
 #include "text/reader.h"
 
-#define LIVE_READER_BYTES MIB
-
 struct live_reading {
     const char *path; /* "-" for standard input */
     const char *encoding;

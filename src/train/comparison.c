@@ -10,8 +10,7 @@ static void begin(struct comparison *comparison, const struct settings *settings
     const struct planned *planned = &settings->planned;
     const struct program *program = &planned->plan.program;
     buffer_print(&comparison->heading, "Model    %s: %s parameters, context %s, updates of %s tokens\n",
-                 planned->model_name,
-                 format_count(program_parameter_total(program) + program_frozen_total(program)).text,
+                 planned->model_name, format_count(program_weight_total(program)).text,
                  format_count(planned->request.context).text, format_count(planned->request.tokens).text);
     if (*forecast->data.text) {
         buffer_print(&comparison->heading, "Data     %s\n", forecast->data.text);

@@ -1,4 +1,5 @@
 /* snug_verify: checks a run's token store, checkpoints and model against their checksums, or one such folder. */
+#include "base/folder.h"
 #include "base/report.h"
 #include "corpus/store.h"
 #include "train/checkpoint.h"
@@ -43,17 +44,13 @@ static bool verify_run(struct verification *verification, const char *run, snug_
     return ok && verify_folder(verification, path_join(run, RUN_MODEL_NAME).text, &model_format, error);
 }
 
-static bool holds(const char *folder, const char *name) {
-    return path_exists(path_join(folder, name).text);
-}
-
 snug_status snug_verify(const char *folder, const snug_observer *observer, snug_error *error) {
     struct verification verification = {observer};
     bool ok = path_exists(folder) || file_fail("read", folder, SNUG_INVALID, error);
-    if (ok && holds(folder, MANIFEST_NAME)) {
+    if (ok && folder_holds(folder, MANIFEST_NAME)) {
         ok = verify_folder(&verification, folder, NULL, error);
-    } else if (ok &&
-               (holds(folder, RUN_LOCK_NAME) || holds(folder, RUN_FILE_NAME) || holds(folder, RUN_CHECKPOINTS_NAME))) {
+    } else if (ok && (folder_holds(folder, RUN_LOCK_NAME) || folder_holds(folder, RUN_FILE_NAME) ||
+                      folder_holds(folder, RUN_CHECKPOINTS_NAME))) {
         ok = verify_run(&verification, folder, error);
     }
     if (ok && verification.checked == 0) {
