@@ -3,6 +3,7 @@
 #include "base/folder.h"
 #include "base/numbers.h"
 
+#include <math.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -137,7 +138,7 @@ static enum sealed_state damaged(const char *name, const char *fault, snug_error
 static enum sealed_state check_file(const char *folder, const char *name, const json_t *entry, int64_t *allowance,
                                     snug_error *error) {
     struct path path = path_join(folder, name);
-    if (strchr(name, '/') || !path_is_regular(path.text)) {
+    if (name[0] == '.' || strchr(name, '/') || !path_is_regular(path.text)) {
         return damaged(name, "is missing", error);
     }
     struct file_stamp stamp;
@@ -205,6 +206,19 @@ static enum sealed_state read_manifest(const char *folder, json_t **manifest, sn
     return state;
 }
 
+/* No count of a real run comes near this, and sums of those below it cannot overflow. */
+static const double LARGEST_NUMBER = 0x1p50;
+
+static bool has_sane_numbers(json_t *json) {
+    bool is_sane = fabs(json_number_value(json)) <= LARGEST_NUMBER;
+    const char *key = NULL;
+    json_t *member = NULL;
+    json_object_foreach (json, key, member) {
+        is_sane = is_sane && has_sane_numbers(member);
+    }
+    return is_sane;
+}
+
 static bool check_format(const char *path, const json_t *manifest, const struct sealed_format *format,
                          snug_error *error) {
     json_int_t version = json_integer_value(json_object_get(manifest, "version"));
@@ -212,10 +226,13 @@ static bool check_format(const char *path, const json_t *manifest, const struct 
         return FAIL(error, SNUG_INVALID, "%s is a %s, not a %s.", path, json_text_or(manifest, "format", "?"),
                     format->name);
     }
-    return version <= format->version ||
-           FAIL(error, SNUG_INVALID,
-                "%s is a %s of version %lld, from %s. This snug reads up to version %d; upgrade it.", path,
-                format->name, (long long)version, json_text_or(manifest, "written_by", "?"), format->version);
+    if (version > format->version) {
+        return FAIL(error, SNUG_INVALID,
+                    "%s is a %s of version %lld, from %s. This snug reads up to version %d; upgrade it.", path,
+                    format->name, (long long)version, json_text_or(manifest, "written_by", "?"), format->version);
+    }
+    return has_sane_numbers(json_object_get(manifest, "content")) ||
+           FAIL(error, SNUG_INVALID, "the manifest of %s holds a number that is too large to be true.", path);
 }
 
 enum sealed_state sealed_open_quickly(const char *path, const struct sealed_format *format, int64_t allowance,
@@ -249,4 +266,9 @@ bool sealed_claims_to_be(const char *path, const char *format) {
                     file_read(&file, head, sizeof head - 1, &(int64_t){0}, &ignored);
     file_close(&file);
     return was_read && strstr(head, format_label("\"format\": \"%s", format).text);
+}
+
+bool sealed_peek(const char *path, json_t **manifest, snug_error *error) {
+    *manifest = json_read_object(path_join(path, MANIFEST_NAME).text, 0, error);
+    return *manifest || error->status == SNUG_INVALID;
 }

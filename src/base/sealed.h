@@ -72,3 +72,5 @@ enum sealed_state sealed_check_files(const char *path, json_t *files, int64_t al
 
 /* Whether the folder's manifest names a format that starts so, be the folder whole or not. */
 bool sealed_claims_to_be(const char *path, const char *format);
+/* The manifest, unchecked, or NULL if it is missing or is no JSON. Fails only if this process could not read it. */
+MUST_CHECK bool sealed_peek(const char *path, json_t **manifest, snug_error *error);

@@ -34,13 +34,6 @@ struct path store_locate(const char *path) {
     return is_store(path) ? path_format("%s", path) : is_store(inner.text) ? inner : (struct path){{0}};
 }
 
-json_t *store_peek_recipe(const char *path) {
-    json_t *manifest = json_read_object(path_join(path, MANIFEST_NAME).text, 0, &(snug_error){0});
-    json_t *recipe = json_incref(json_object_get(json_object_get(manifest, "content"), "recipe"));
-    json_decref(manifest);
-    return recipe;
-}
-
 static const json_t *content_of(const struct store *store, const char *key) {
     return json_object_get(json_object_get(store->manifest, "content"), key);
 }
@@ -90,7 +83,8 @@ enum sealed_state store_open(struct store *store, const char *path, snug_error *
     store->is_marked = json_is_true(content_of(store, "marked"));
     store->end_token = (int32_t)json_integer_value(content_of(store, "end_token"));
     store->end_text = format_label("%s", json_text_or(json_object_get(store->manifest, "content"), "end_text", ""));
-    bool ok = true;
+    bool ok = (store->vocabulary > 0 && store->end_token >= -1 && store->end_token < store->vocabulary) ||
+              FAIL(error, SNUG_INVALID, "%s does not say what its tokens are. Prepare it again.", path);
     for (int i = 0; ok && i < TOKENIZER_FILES; i++) {
         bool is_absent =
             i < LANGUAGES && json_lacks(json_object_get(store->manifest, "files"), tokenizer_file_names[i]);

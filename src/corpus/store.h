@@ -42,9 +42,6 @@ struct store {
 /* The store that `path` is, or that it holds as a run's folder does. Empty if it is neither. */
 struct path store_locate(const char *path);
 
-/* What the store at `path` was made from, unchecked. NULL if that cannot be read. */
-json_t *store_peek_recipe(const char *path);
-
 /* Checks every file's size, but reads only the first few whole. store_close is due either way. */
 enum sealed_state store_open(struct store *store, const char *path, snug_error *error);
 void store_close(struct store *store);

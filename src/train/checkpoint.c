@@ -86,12 +86,12 @@ static struct standing standing_of(const json_t *content) {
         number_of(json, "best_bleu"), number_of(json, "score_to_beat"), number_of(json, "validations_since")};
 }
 
-int64_t checkpoint_best_step(const char *path) {
-    snug_error ignored;
-    json_t *manifest = json_read_object(path_join(path, MANIFEST_NAME).text, 0, &ignored);
-    int64_t step = standing_of(json_object_get(manifest, "content")).best_step;
+bool checkpoint_best_step(const char *path, int64_t *step, snug_error *error) {
+    json_t *manifest = NULL;
+    bool ok = sealed_peek(path, &manifest, error);
+    *step = standing_of(json_object_get(manifest, "content")).best_step;
     json_decref(manifest);
-    return step;
+    return ok;
 }
 
 static bool read_record(const char *path, const json_t *content, struct run_record *record, snug_error *error) {
@@ -108,7 +108,8 @@ static bool read_record(const char *path, const json_t *content, struct run_reco
     record->examples = json_lacks(content, "examples") ? -1 : number_of(content, "examples");
     record->seconds = json_number_value(json_object_get(content, "seconds"));
     record->identity = json_incref(json_object_get(content, "identity"));
-    return (json_whole(json_object_get(content, "step"), 0, INT64_MAX, &record->step) &&
+    return (record->seconds >= 0 && record->examples >= -1 &&
+            json_whole(json_object_get(content, "step"), 0, INT64_MAX, &record->step) &&
             json_whole(json_object_get(content, "tokens"), 0, INT64_MAX, &record->tokens) &&
             json_whole(json_object_get(content, "micro_batch_sequences"), 1, INT32_MAX,
                        &record->split.micro_batch_sequences) &&

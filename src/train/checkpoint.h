@@ -62,8 +62,8 @@ void found_checkpoint_free(struct found_checkpoint *found);
 
 /* Of a path from checkpoints_list. */
 int64_t checkpoint_step(const char *path);
-/* The best step when it was saved; 0 if there was none, or if that cannot be read. */
-int64_t checkpoint_best_step(const char *path);
+/* The best step when it was saved; 0 if there was none, or if its manifest is damaged. */
+MUST_CHECK bool checkpoint_best_step(const char *path, int64_t *step, snug_error *error);
 /* "step-000000100" */
 struct label step_name(int64_t step);
 struct path checkpoint_path(const struct run_folder *folder, int64_t step);

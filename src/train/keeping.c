@@ -95,7 +95,8 @@ bool keeping_prune(const struct run *run, snug_error *error) {
     bool ok = checkpoints_list(run->folder.path, &paths, error);
     int64_t oldest_kept = max64(paths.count - options->keep.integer, 0);
     /* A run may fall back to any checkpoint that it keeps, and then needs the one that was best at that time. */
-    int64_t earlier_best = ok && oldest_kept > 0 ? checkpoint_best_step(paths.items[oldest_kept]) : 0;
+    int64_t earlier_best = 0;
+    ok = ok && (oldest_kept == 0 || checkpoint_best_step(paths.items[oldest_kept], &earlier_best, error));
     int64_t averaged = 0;
     for (int64_t i = paths.count - 1; ok && i >= 0; i--) {
         int64_t step = checkpoint_step(paths.items[i]);
@@ -112,8 +113,12 @@ bool keeping_prune(const struct run *run, snug_error *error) {
 /* Makes the weights the mean of `count` sets, unless the checkpoint is damaged or gone. */
 static bool take_in(struct run *run, const char *path, int64_t count, bool *is_whole, snug_error *error) {
     json_t *manifest = NULL;
-    *is_whole = sealed_open(path, &checkpoint_format, &manifest, error) == SEALED_WHOLE;
+    enum sealed_state state = sealed_open(path, &checkpoint_format, &manifest, error);
     json_decref(manifest);
+    *is_whole = state == SEALED_WHOLE;
+    if (state == SEALED_UNREADABLE && path_exists(path)) {
+        return false;
+    }
     if (!*is_whole) {
         report(run->observer, SNUG_EVENT_WARNING, "going on without %s: %s", path, error->message);
         return true;

@@ -40,9 +40,13 @@ static const double SEARCH_COST = 0.5;
 static const double MOST_SHARE_VALIDATING = 0.057;
 
 /* A decoder's data is text, unless the options, the store or the first file say otherwise. */
-static void resolve_kind_of_data(struct settings *settings) {
+static bool resolve_kind_of_data(struct settings *settings, snug_error *error) {
     snug_options *options = &settings->options;
-    json_t *recipe = settings->store.text[0] ? store_peek_recipe(settings->store.text) : NULL;
+    json_t *manifest = NULL;
+    if (settings->store.text[0] && !sealed_peek(settings->store.text, &manifest, error)) {
+        return false;
+    }
+    const json_t *recipe = json_object_get(json_object_get(manifest, "content"), "recipe");
     if (!settings->config.family->has_encoder) {
         options->chat.integer |= json_text_is(recipe, "chat", "true");
         if (!settings->store.text[0] && (options->model.known || options->tokenizer.known)) {
@@ -50,7 +54,8 @@ static void resolve_kind_of_data(struct settings *settings) {
         }
         settings->has_answers = options_name_answers(options) || !json_lacks(recipe, LAYOUT_KEY);
     }
-    json_decref(recipe);
+    json_decref(manifest);
+    return true;
 }
 
 /* An update holds at least one sequence, so a small batch shortens a context that was left to us. */
@@ -67,7 +72,9 @@ static bool resolve_arch(struct settings *settings, snug_error *error) {
     if (!model_config_for_arch(option_text(&options->arch), config, error)) {
         return false;
     }
-    resolve_kind_of_data(settings);
+    if (!resolve_kind_of_data(settings, error)) {
+        return false;
+    }
     int64_t width = option_default_integer(&options->width, config->width);
     config->ffn = (int)option_default_integer(&options->ffn, clamp64(config->ffn * width / config->width, 1, MOST_FFN));
     int layers = (int)option_default_integer(&options->layers, config->layers);
@@ -100,7 +107,9 @@ static bool resolve_trained_model(struct settings *settings, enum model_need nee
     if (!trained_model_open(&settings->model, folder, need, &settings->config, observer, error)) {
         return false;
     }
-    resolve_kind_of_data(settings);
+    if (!resolve_kind_of_data(settings, error)) {
+        return false;
+    }
     return resolve_trained_vocabularies(settings, error) &&
            (need < NEED_WEIGHTS ||
             trained_model_read_companions(&settings->model, settings->lexicon.tokenizer.text, error)) &&
