@@ -1,6 +1,7 @@
 #include "models/model.h"
 
 #include "base/numbers.h"
+#include "hub/confinement.h"
 
 #include <math.h>
 #include <string.h>
@@ -11,15 +12,29 @@ enum { MOST_USUAL_CONTEXT = 2048 };
 static const struct family *const families[] = {&gpt2_family, &transformer_family, &t5_family, &llama_family,
                                                 &qwen2_family};
 
-static const struct named_shape *find_shape(const char *name) {
+/* NULL after the last. */
+static const struct named_shape *shape_at(int index) {
     for (int i = 0; i < COUNT_OF(families); i++) {
         for (const struct named_shape *shape = families[i]->shapes; shape->name; shape++) {
-            if (strcmp(shape->name, name) == 0) {
+            if (index-- == 0) {
                 return shape;
             }
         }
     }
     return NULL;
+}
+
+const char *model_arch_name(int index) {
+    const struct named_shape *shape = shape_at(index);
+    return shape ? shape->name : NULL;
+}
+
+static const struct named_shape *find_shape(const char *name) {
+    const struct named_shape *shape = shape_at(0);
+    for (int i = 1; shape && strcmp(shape->name, name) != 0; i++) {
+        shape = shape_at(i);
+    }
+    return shape;
 }
 
 const struct family *family_find(const char *model_type) {
@@ -43,13 +58,13 @@ bool model_config_for_arch(const char *arch, struct model_config *config, snug_e
         return true;
     }
     if (strpbrk(arch, "/.") && path_exists(arch)) {
-        return model_config_read(model_config_path(arch).text, config, error);
+        struct path path = model_config_path(arch);
+        return (!path_is_folder(arch) || file_check_confined(path.text, error)) &&
+               model_config_read(path.text, config, error);
     }
     error_set(error, SNUG_INVALID, "there is no --arch %s. Choose", arch);
-    for (int i = 0; i < COUNT_OF(families); i++) {
-        for (const struct named_shape *shape = families[i]->shapes; shape->name; shape++) {
-            error_append(error, " %s,", shape->name);
-        }
+    for (int i = 0; model_arch_name(i); i++) {
+        error_append(error, " %s,", model_arch_name(i));
     }
     error_append(error, " or the path of a " CONFIG_NAME ".");
     return false;

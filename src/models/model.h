@@ -127,6 +127,8 @@ const struct family *family_find(const char *model_type);
 MUST_CHECK bool model_config_for_arch(const char *arch, struct model_config *config, snug_error *error);
 /* The file that `arch` stands for; empty for a name. */
 struct path model_config_path(const char *arch);
+/* Each name that --arch takes, and then NULL. */
+const char *model_arch_name(int index);
 MUST_CHECK bool model_config_read(const char *path, struct model_config *config, snug_error *error);
 /* The content of config.json. `end_token` is negative if there is none. */
 json_t *model_config_json(const struct model_config *config, int end_token);

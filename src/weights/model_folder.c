@@ -1,7 +1,6 @@
 #include "weights/model_folder.h"
 
 #include "base/folder.h"
-#include "base/numbers.h"
 #include "weights/adapter.h"
 
 const struct sealed_format model_format = {"snug model", 1};
@@ -12,19 +11,6 @@ static const char *weights_name(const struct model_config *config) {
 
 struct path model_folder_weights(const char *folder, const struct model_config *config) {
     return path_join(folder, weights_name(config));
-}
-
-static bool is_model_file(const char *name) {
-    static const char *const names[] = {CONFIG_NAME, WEIGHTS_NAME, ADAPTER_CONFIG_NAME, ADAPTER_WEIGHTS_NAME,
-                                        MANIFEST_NAME};
-    bool is_known = is_tokenizer_file(name);
-    for (int i = 0; i < COUNT_OF(names); i++) {
-        is_known |= strcmp(name, names[i]) == 0;
-    }
-    for (int i = 0; i < COMPANION_FILES; i++) {
-        is_known |= strcmp(name, companion_names[i]) == 0;
-    }
-    return is_known;
 }
 
 bool model_folder_has_others(const char *folder) {

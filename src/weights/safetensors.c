@@ -28,7 +28,7 @@ bool safetensors_list(const char *path, struct names *paths, snug_error *error) 
     json_object_foreach (json_object_get(index, "weight_map"), tensor, shard) {
         const char *name = json_is_string(shard) ? json_string_value(shard) : "";
         ok = ok &&
-             ((path_has_suffix(name, ".safetensors") && !name[strspn(name, PLAIN_NAME_CHARACTERS)]) ||
+             ((path_has_suffix(name, ".safetensors") && name[0] != '.' && !name[strspn(name, PLAIN_NAME_CHARACTERS)]) ||
               FAIL(error, SNUG_INVALID, "%s: the shard of %.100s is not a safetensors file beside it.", path, tensor));
         ok = ok && (!json_lacks(seen, name) || (json_put(seen, name, json_true(), error) &&
                                                 names_add(paths, path_join(path_parent(path).text, name).text, error)));

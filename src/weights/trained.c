@@ -1,6 +1,9 @@
 #include "weights/trained.h"
 
+#include "base/folder.h"
+#include "base/numbers.h"
 #include "base/report.h"
+#include "hub/confinement.h"
 #include "tokenizer/chat.h"
 #include "tokenizer/pair.h"
 #include "weights/adapter.h"
@@ -9,25 +12,50 @@
 const char *const companion_names[COMPANION_FILES] = {TOKENIZER_CONFIG_NAME, "generation_config.json",
                                                       "special_tokens_map.json", CHAT_TEMPLATE_NAME};
 
+static bool is_read_with_tokenizer(const char *name) {
+    bool is_known = is_tokenizer_file(name);
+    for (int i = 0; i < COMPANION_FILES; i++) {
+        is_known |= strcmp(name, companion_names[i]) == 0;
+    }
+    return is_known;
+}
+
+bool is_model_file(const char *name) {
+    static const char *const names[] = {CONFIG_NAME, WEIGHTS_NAME, ADAPTER_CONFIG_NAME, ADAPTER_WEIGHTS_NAME,
+                                        MANIFEST_NAME};
+    bool is_known = is_read_with_tokenizer(name);
+    for (int i = 0; i < COUNT_OF(names); i++) {
+        is_known |= strcmp(name, names[i]) == 0;
+    }
+    return is_known;
+}
+
+static bool is_read_with_model(const char *name) {
+    return is_model_file(name) || path_has_suffix(name, ".safetensors") || path_has_suffix(name, INDEX_SUFFIX);
+}
+
+/* A manifest may name any file. */
+static bool check_is_confined(const char *folder, snug_error *error) {
+    return folder_check_confined(folder, is_read_with_model, error) &&
+           (!sealed_claims_to_be(folder, "snug ") || folder_check_confined(folder, NULL, error));
+}
+
 /* A folder, or a repository whose files are fetched into one. */
 struct place {
     struct path folder;
     struct repository repository; /* has no name for a folder */
 };
 
-static bool holds(const char *folder, const char *name) {
-    return path_exists(path_join(folder, name).text);
-}
-
 static bool open_place(struct place *place, const char *name, const snug_observer *observer, snug_error *error) {
     *place = (struct place){path_format("%s", name)};
     if (is_hub_name(name, name)) {
         return repository_open(&place->repository, name, observer, error);
     }
-    return path_is_folder(name) || FAIL(error, SNUG_INVALID,
-                                        "--model %s is not a folder. It names one that holds config.json and %s, or a "
-                                        "model on the hub as org/name.",
-                                        name, WEIGHTS_NAME);
+    return path_is_folder(name) ? check_is_confined(name, error)
+                                : FAIL(error, SNUG_INVALID,
+                                       "--model %s is not a folder. It names one that holds config.json and %s, or a "
+                                       "model on the hub as org/name.",
+                                       name, WEIGHTS_NAME);
 }
 
 /* Not having the file is no failure. */
@@ -37,7 +65,7 @@ static bool fetch(struct place *place, const char *name, bool *found, snug_error
         return false;
     }
     place->folder = is_remote ? repository_folder(&place->repository) : place->folder;
-    *found = is_remote ? *found : holds(place->folder.text, name);
+    *found = is_remote ? *found : folder_holds(place->folder.text, name);
     return true;
 }
 
@@ -69,7 +97,8 @@ static bool fetch_shards(struct place *place, const char *index, snug_error *err
 
 static bool fetch_weights(struct place *place, const char *name, struct path *weights, snug_error *error) {
     bool is_whole = false;
-    bool is_sharded = holds(place->folder.text, WEIGHTS_NAME INDEX_SUFFIX) && !holds(place->folder.text, WEIGHTS_NAME);
+    bool is_sharded =
+        folder_holds(place->folder.text, WEIGHTS_NAME INDEX_SUFFIX) && !folder_holds(place->folder.text, WEIGHTS_NAME);
     if (!is_sharded && (!fetch(place, WEIGHTS_NAME, &is_whole, error) ||
                         (!is_whole && !fetch(place, WEIGHTS_NAME INDEX_SUFFIX, &is_sharded, error)))) {
         return false;
@@ -99,11 +128,11 @@ static bool open_base(struct trained_model *model, struct place *place, const ch
     if (!fetch(place, CONFIG_NAME, &found, error)) {
         return false;
     }
-    if (!found && holds(place->folder.text, "model")) {
+    if (!found && folder_holds(place->folder.text, "model")) {
         return FAIL(error, SNUG_INVALID, "%s has no config.json. Did you mean --model %s?", name,
                     path_join(name, "model").text);
     }
-    if (!found && holds(place->folder.text, ADAPTER_WEIGHTS_NAME)) {
+    if (!found && folder_holds(place->folder.text, ADAPTER_WEIGHTS_NAME)) {
         return FAIL(error, SNUG_INVALID, "%s has an adapter's weights, but no " ADAPTER_CONFIG_NAME ".", name);
     }
     model->folder = place->folder;
@@ -133,7 +162,8 @@ static bool open_adapter(struct trained_model *model, struct place *place, enum 
     }
     if (!found) {
         return FAIL(error, SNUG_INVALID, "%s has no " ADAPTER_WEIGHTS_NAME ".%s", model->adapter.text,
-                    holds(model->adapter.text, "adapter_model.bin") ? " snug does not read pickled weights." : "");
+                    folder_holds(model->adapter.text, "adapter_model.bin") ? " snug does not read pickled weights."
+                                                                           : "");
     }
     model->has_used_network = place->repository.has_used_network;
     repository_close(&place->repository);
@@ -168,7 +198,7 @@ bool trained_model_open(struct trained_model *model, const char *name, enum mode
 }
 
 struct path trained_model_tokenizer(const struct trained_model *model) {
-    bool is_adapters = model->adapter.text[0] && holds(model->adapter.text, TOKENIZER_NAME);
+    bool is_adapters = model->adapter.text[0] && folder_holds(model->adapter.text, TOKENIZER_NAME);
     return path_join(is_adapters ? model->adapter.text : model->folder.text, TOKENIZER_NAME);
 }
 
@@ -178,7 +208,7 @@ bool trained_model_read_companions(struct trained_model *model, const char *toke
     for (int i = 0; ok && i < COMPANION_FILES; i++) {
         /* An adapter that PEFT saved with its tokenizer has no settings for generating. */
         bool takes_base = i == COMPANION_GENERATION && strcmp(tokenizer, trained_model_tokenizer(model).text) == 0 &&
-                          !holds(beside.text, companion_names[i]);
+                          !folder_holds(beside.text, companion_names[i]);
         struct path path = path_join(takes_base ? model->folder.text : beside.text, companion_names[i]);
         ok = !path_exists(path.text) || file_load(path.text, 16 * MIB, &model->companions[i], error);
     }
@@ -231,11 +261,17 @@ void trained_model_free(struct trained_model *model) {
     }
 }
 
+static bool is_read_beside_tokenizer(const char *name) {
+    return is_read_with_tokenizer(name) && strcmp(name, TOKENIZER_NAME) != 0;
+}
+
 bool tokenizer_locate(const char *name, struct path *path, bool *has_used_network, const snug_observer *observer,
                       snug_error *error) {
     if (!is_hub_name(name, name)) {
         *path = tokenizer_path(name);
-        return true;
+        /* A file that is named may be anywhere. */
+        return folder_check_confined(path_parent(path->text).text,
+                                     path_is_folder(name) ? is_read_with_tokenizer : is_read_beside_tokenizer, error);
     }
     struct place place;
     bool found = false;
