@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.22)
-project(snug VERSION 0.1.0 LANGUAGES C)
+project(snug VERSION 0.1.0 DESCRIPTION "Transformer trainer that knows its memory before it starts" LANGUAGES C)
 
-option(SNUG_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+set(SNUG_SANITIZE "" CACHE STRING "address, which includes undefined behaviour; thread; or fuzzer, which needs Clang")
 option(SNUG_WERROR "Treat warnings as errors" OFF)
 
 set(CMAKE_C_STANDARD 11)
@@ -17,10 +17,17 @@ add_compile_options(-O2 -g -ffp-contract=off -fno-math-errno -Wall -Wextra -Wsha
 if(SNUG_WERROR)
   add_compile_options(-Werror)
 endif()
-if(SNUG_SANITIZE)
+if(SNUG_SANITIZE STREQUAL thread)
+  add_compile_options(-O1 -fsanitize=thread)
+  add_link_options(-fsanitize=thread)
+elseif(SNUG_SANITIZE)
   add_compile_definitions(SNUG_SANITIZE)
   add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_link_options(-fsanitize=address,undefined)
+endif()
+if(SNUG_SANITIZE STREQUAL fuzzer)
+  add_compile_options(-O1 -gline-tables-only -fsanitize=fuzzer-no-link
+                      -fsanitize-coverage-ignorelist=${PROJECT_SOURCE_DIR}/tests/fuzz/uncounted.txt)
 endif()
 
 find_package(Threads REQUIRED)
@@ -45,24 +52,32 @@ set_source_files_properties(${isa}avx512_bf16.c PROPERTIES COMPILE_OPTIONS
                             "-O3;-mavx512f;-mavx512bw;-mavx512vl;-mavx512bf16;-mfma;-mf16c")
 
 file(GLOB embedded_sources CONFIGURE_DEPENDS src/backend/settings.h src/backend/gpu/arguments.h
-     src/backend/gpu/kernels/*.cl src/hardware/catalogue.txt)
+     src/backend/gpu/kernels/*.cl src/hardware/catalogue.txt src/report/page.css)
 add_custom_command(
   OUTPUT embedded_sources.c DEPENDS ${embedded_sources} scripts/embed.cmake VERBATIM
   COMMAND ${CMAKE_COMMAND} "-DSOURCES=${embedded_sources}" -DOUTPUT=embedded_sources.c -P
           ${PROJECT_SOURCE_DIR}/scripts/embed.cmake)
 
 add_library(snug_library STATIC ${library_sources} embedded_sources.c)
-set_target_properties(snug_library PROPERTIES OUTPUT_NAME snug)
+set_target_properties(snug_library PROPERTIES OUTPUT_NAME snug POSITION_INDEPENDENT_CODE ON)
 target_include_directories(snug_library PUBLIC include src PRIVATE ${CURL_INCLUDE_DIRS})
-target_link_libraries(snug_library PUBLIC PkgConfig::LIBRARIES Threads::Threads ${CMAKE_DL_LIBS} m)
+set(snug_dependencies PkgConfig::LIBRARIES Threads::Threads ${CMAKE_DL_LIBS} m)
+target_link_libraries(snug_library PUBLIC ${snug_dependencies})
 
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.c)
-add_executable(snug ${cli_sources})
-target_link_libraries(snug PRIVATE snug_library)
+list(FILTER cli_sources EXCLUDE REGEX "/main[.]c$")
+add_library(snug_commands OBJECT ${cli_sources})
+target_include_directories(snug_commands PUBLIC cli)
+target_link_libraries(snug_commands PUBLIC snug_library)
+add_executable(snug cli/main.c)
+target_link_libraries(snug PRIVATE snug_commands)
 
+add_subdirectory(packaging)
 add_subdirectory(tests EXCLUDE_FROM_ALL)
 
 add_executable(bench_loader EXCLUDE_FROM_ALL bench/loader.c)
 target_link_libraries(bench_loader PRIVATE snug_library)
 add_executable(bench_products EXCLUDE_FROM_ALL bench/products.c)
 target_link_libraries(bench_products PRIVATE snug_library)
+add_executable(teller EXCLUDE_FROM_ALL examples/library/teller.c)
+target_link_libraries(teller PRIVATE snug_library)

@@ -1,5 +1,7 @@
 # A short front end to CMake. `make help` lists the targets.
 JOBS ?= $(shell nproc)
+PREFIX ?= /usr/local
+FUZZ_SECONDS ?= 5
 PEERS := build/peers/bin
 # Minutes each under the sanitizers, so check-full runs them there.
 SLOW_SANITIZED := test_cuda test_memory test_translate
@@ -10,7 +12,7 @@ MAKEFLAGS += --no-print-directory
 build = cmake -S . -B $(1) -DCMAKE_RULE_MESSAGES=OFF -DCMAKE_TARGET_MESSAGES=OFF $(3) --log-level=WARNING >/dev/null \
 	&& cmake --build $(1) --target $(2) -j $(JOBS)
 
-.PHONY: all demo test test-programs gpu-tools test-gpu gpu-check sanitize peers conformance lint format docs check-full bench bench-speed bench-updates \
+.PHONY: all demo installables install uninstall package test test-programs gpu-tools test-gpu gpu-check sanitize race fuzz peers conformance lint format docs check-full check-faults check-install bench bench-speed bench-updates \
 	bench-products bench-quality bench-data \
 	bench-translation bench-tuning bench-fitting bench-precision bench-ranks bench-prediction clean help
 .NOTPARALLEL:
@@ -21,6 +23,21 @@ all: ## Build build/snug, installing the packages that are missing
 
 demo: all ## Train on the King James Bible and print a sample
 	@scripts/demo.sh
+
+installables: all
+	@$(call build,build,installables)
+
+install: installables ## Install the program, libsnug, the manual and completions under PREFIX, by default /usr/local
+	@cmake --install build --strip --prefix "$(patsubst ~/%,$(HOME)/%,$(PREFIX))" >/dev/null
+	@test -n "$(DESTDIR)" || test "$$(id -u)" != 0 || ldconfig
+	@echo "Installed $(DESTDIR)$(PREFIX)/bin/snug"
+
+uninstall: ## Remove the files of the last make install
+	@xargs -d '\n' rm -f <build/install_manifest.txt
+
+package: installables ## Make a Debian package, build/snug_VERSION_ARCHITECTURE.deb
+	@scripts/setup.sh package
+	@cd build && cpack >/dev/null && rm -rf _CPack_Packages && ls "$$PWD"/snug_*.deb
 
 test-programs: all
 	@scripts/setup.sh test
@@ -42,18 +59,29 @@ gpu-check: all ## Pack the checks and the benchmark for a machine with a GPU, in
 
 sanitize: ## Run the tests under ASan and UBSan, with every value in an allocation of its own
 	@scripts/setup.sh build test
-	@$(call build,build/sanitize,tests,-DSNUG_SANITIZE=ON)
+	@$(call build,build/sanitize,tests,-DSNUG_SANITIZE=address)
 	@SNUG_CHECK_MEMORY=1 scripts/test.sh build/sanitize $(SANITIZED)
+
+race: ## Run the tests of threads under ThreadSanitizer
+	@scripts/setup.sh build test
+	@$(call build,build/race,snug test_threads,-DSNUG_SANITIZE=thread)
+	@setarch -R scripts/test.sh build/race test_threads
+
+fuzz: ## Fuzz each parser for FUZZ_SECONDS, or only those in FUZZED
+	@scripts/setup.sh build test fuzz
+	@$(call build,build/fuzz,fuzzer,-DSNUG_SANITIZE=fuzzer -DCMAKE_C_COMPILER=clang-14)
+	@scripts/fuzz.sh $(FUZZ_SECONDS) $(FUZZED)
 
 peers:
 	@scripts/peers.sh
 
-conformance: test-programs peers ## Compare with PyTorch, transformers and the other peers
+conformance: test-programs peers ## Compare with PyTorch, transformers and the other peers, and try what is installed
+	@scripts/setup.sh package shells mpi
 	@$(PEERS)/python -m pytest -q -rs -m 'not full' tests/conformance
 
 lint: peers ## Check formatting, static analysis, compiler warnings and scripts
 	@scripts/setup.sh build test lint
-	@$(call build,build/lint,tests bench_loader bench_products,-DSNUG_WERROR=ON)
+	@$(call build,build/lint,tests bench_loader bench_products describe teller,-DSNUG_WERROR=ON)
 	@scripts/lint.sh
 
 format: peers ## Format the sources in place
@@ -65,13 +93,19 @@ docs: all ## Write docs/options.md from the option table, and the outputs in doc
 	@scripts/answers-page.sh >build/planning.md && mv build/planning.md docs/planning.md
 
 check-full: gpu-tools ## The tests with ten times the seeds, other processors, all cards, and the slow comparisons
-	@scripts/setup.sh oclgrind
+	@scripts/setup.sh oclgrind package shells browser
 	@SNUG_TEST_EFFORT=10 SNUG_TEST_GPUS=all scripts/test.sh build
 	@$(MAKE) sanitize SANITIZED="$(SLOW_SANITIZED)"
 	@SNUG_TEST_GPUS=common $(MAKE) sanitize SANITIZED=test_teams
 	@SNUG_TEST_EFFORT=6 $(MAKE) lint
 	@scripts/emulate.sh
 	@$(PEERS)/python -m pytest -q -rs tests/conformance
+
+check-faults: test-programs ## Fail every allocation, write, sync and rename of some small commands, one at a time
+	@SNUG_TEST_EFFORT=10000 scripts/test.sh build test_faults
+
+check-install: ## Follow the README on a minimal Debian system, and try the package there. Needs root
+	@scripts/fresh-system.sh
 
 bench: bench-speed bench-data bench-tuning bench-fitting bench-precision bench-ranks bench-prediction ## All benchmarks, one after the other
 

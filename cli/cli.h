@@ -22,7 +22,10 @@ struct cli_command {
 
 extern const struct cli_command train_command, plan_command, bench_command, prepare_command, peek_command,
     tokenize_command, eval_command, generate_command, translate_command, score_command, export_command, import_command,
-    verify_command, doctor_command;
+    verify_command, report_command, doctor_command;
+
+extern const struct cli_command *const cli_commands[];
+extern const int cli_command_count;
 
 struct arguments {
     snug_options *options;

@@ -1,22 +1,16 @@
 #include "cli.h"
 #include "console.h"
 
-#include "base/numbers.h"
 #include "options/options.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-static const struct cli_command *const commands[] = {
-    &train_command,    &plan_command,   &bench_command,    &prepare_command,   &peek_command,
-    &tokenize_command, &eval_command,   &generate_command, &translate_command, &score_command,
-    &export_command,   &import_command, &verify_command,   &doctor_command};
-
 static void print_overview(FILE *to) {
     fputs("snug trains transformers on the hardware that you have.\n\nUsage: snug COMMAND [options]\n\n", to);
-    for (int i = 0; i < COUNT_OF(commands); i++) {
-        fprintf(to, "  %-11s%s\n", commands[i]->name, commands[i]->summary);
+    for (int i = 0; i < cli_command_count; i++) {
+        fprintf(to, "  %-11s%s\n", cli_commands[i]->name, cli_commands[i]->summary);
     }
     fprintf(to, "\nsnug COMMAND --help describes one, and snug --version prints the version.\n\nExample:\n  %s\n  %s\n",
             train_command.example, generate_command.example);
@@ -36,12 +30,13 @@ static snug_status print_help(const struct cli_command *command, const snug_opti
 }
 
 static const struct cli_command *find_command(const char *name, snug_error *error) {
-    const struct cli_command *nearest = commands[0];
-    for (int i = 0; i < COUNT_OF(commands); i++) {
-        if (strcmp(commands[i]->name, name) == 0) {
-            return commands[i];
+    const struct cli_command *nearest = cli_commands[0];
+    for (int i = 0; i < cli_command_count; i++) {
+        if (strcmp(cli_commands[i]->name, name) == 0) {
+            return cli_commands[i];
         }
-        nearest = name_distance(name, commands[i]->name) < name_distance(name, nearest->name) ? commands[i] : nearest;
+        nearest =
+            name_distance(name, cli_commands[i]->name) < name_distance(name, nearest->name) ? cli_commands[i] : nearest;
     }
     error_set(error, SNUG_INVALID, "there is no command '%.60s'. The nearest is %s; snug --help lists them all.", name,
               nearest->name);

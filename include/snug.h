@@ -54,7 +54,7 @@ typedef struct snug_options snug_options;
 SNUG_API const char *snug_version(void);
 
 /* `command` is "train", "plan", "bench", "prepare", "peek", "tokenize", "eval", "generate", "translate", "score",
- * "export", "import" or "doctor". Returns NULL on failure. */
+ * "export", "import", "report" or "doctor". Returns NULL on failure. */
 SNUG_API snug_options *snug_options_create(const char *command, snug_error *error);
 SNUG_API void snug_options_free(snug_options *options);
 
@@ -76,6 +76,7 @@ SNUG_API snug_status snug_translate(const snug_options *options, const snug_obse
 SNUG_API snug_status snug_score(const snug_options *options, const snug_observer *observer, snug_error *error);
 SNUG_API snug_status snug_export(const snug_options *options, const snug_observer *observer, snug_error *error);
 SNUG_API snug_status snug_import(const snug_options *options, const snug_observer *observer, snug_error *error);
+SNUG_API snug_status snug_report(const snug_options *options, const snug_observer *observer, snug_error *error);
 SNUG_API snug_status snug_doctor(const snug_options *options, const snug_observer *observer, snug_error *error);
 SNUG_API snug_status snug_verify(const char *folder, const snug_observer *observer, snug_error *error);
 

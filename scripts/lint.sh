@@ -3,7 +3,7 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 peers=build/peers/bin
-mapfile -t sources < <(find bench cli include src tests -name '*.[ch]' -o -name '*.cl' | sort)
+mapfile -t sources < <(find bench cli examples include packaging src tests -name '*.[ch]' -o -name '*.cl' | sort)
 
 if [[ ${1:-} == --format ]]; then
     clang-format-14 -i "${sources[@]}"
@@ -18,7 +18,7 @@ shellcheck scripts/*.sh tests/support/*.sh .ci/run
 "$peers/mypy" --no-error-summary
 
 # A folder of src may include only those before it.
-layers=(base hub text tokenizer corpus graph models options import plan backend hardware weights doctor team decode export inspect train)
+layers=(base hub text tokenizer corpus graph models options import plan backend hardware weights doctor team decode export inspect train report)
 for i in "${!layers[@]}"; do
     for later in "${layers[@]:i+1}"; do
         if grep -rn "#include \"$later/" "src/${layers[i]}"; then

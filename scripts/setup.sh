@@ -16,8 +16,13 @@ declare -A needs=(
     [text]="bible-kjv:command:bible"
     [bench]="dict-gcide:file:/usr/share/dictd/gcide.dict.dz time:file:/usr/bin/time"
     [lint]="clang-format-14:command:clang-format-14 clang-tidy-14:command:clang-tidy-14 shellcheck:command:shellcheck"
+    [fuzz]="clang-14:command:clang-14 libclang-rt-14-dev:file:/usr/share/doc/libclang-rt-14-dev"
+    [debootstrap]="debootstrap:file:/usr/sbin/debootstrap git:command:git"
     [emulate]="qemu-user:command:qemu-x86_64"
     [arm]="gcc-aarch64-linux-gnu:command:aarch64-linux-gnu-gcc libc6-dev-arm64-cross:file:/usr/aarch64-linux-gnu/include"
+    [package]="dpkg-dev:command:dpkg-shlibdeps file:command:file"
+    [shells]="zsh:command:zsh fish:command:fish groff-base:command:groff"
+    [browser]="chromium:command:chromium"
     [venv]="python3-venv:file:/usr/share/doc/python3-venv"
 )
 

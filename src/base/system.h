@@ -11,6 +11,8 @@
 
 /* From an arbitrary start. Does not count time for which the machine was suspended. */
 double clock_seconds(void);
+/* Since 1970. It may jump. */
+double calendar_seconds(void);
 
 /* Bytes that can be taken without swapping or passing a control group's limit. `root` is "" but in tests. */
 int64_t system_free_memory(const char *root);

@@ -23,6 +23,13 @@ static void append_wrapped(struct buffer *text, const char *words, int column) {
     buffer_print(text, "\n");
 }
 
+void option_append_help(struct buffer *text, const struct option_spec *spec) {
+    buffer_print(text, "%s", spec->help);
+    if (spec->fallback && strcmp(spec->fallback, "auto") != 0 && !option_is_switch(spec)) {
+        buffer_print(text, " Default: %s.", spec->fallback);
+    }
+}
+
 void options_append_help(struct buffer *text, int commands) {
     const char *heading = NULL;
     for (const struct option_spec *spec = option_table; spec < option_table + option_count; spec++) {
@@ -35,10 +42,7 @@ void options_append_help(struct buffer *text, int commands) {
             heading = NULL;
         }
         struct buffer help = {0};
-        buffer_print(&help, "%s", spec->help);
-        if (spec->fallback && strcmp(spec->fallback, "auto") != 0 && !option_is_switch(spec)) {
-            buffer_print(&help, " Default: %s.", spec->fallback);
-        }
+        option_append_help(&help, spec);
         struct label flag = format_label("  --%s %s", spec->name, option_is_switch(spec) ? "" : spec->value_name);
         buffer_print(text, "%s", flag.text);
         append_wrapped(text, buffer_text(&help), (int)strlen(flag.text));

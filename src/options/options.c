@@ -11,19 +11,13 @@ static const struct {
     const char *name;
     enum command command;
     int more; /* options that it takes */
-} commands[] = {{"train", COMMAND_TRAIN},
-                {"plan", COMMAND_TRAIN, COMMAND_PLAN},
-                {"prepare", COMMAND_TRAIN},
-                {"peek", COMMAND_PEEK},
-                {"tokenize", COMMAND_TOKENIZE},
-                {"eval", COMMAND_EVAL},
-                {"generate", COMMAND_GENERATE},
-                {"translate", COMMAND_TRANSLATE},
-                {"score", COMMAND_SCORE},
-                {"import", COMMAND_IMPORT},
-                {"export", COMMAND_EXPORT},
-                {"doctor", COMMAND_DOCTOR},
-                {"bench", COMMAND_TRAIN, COMMAND_BENCH}};
+} commands[] = {{"train", COMMAND_TRAIN},       {"plan", COMMAND_TRAIN, COMMAND_PLAN},
+                {"prepare", COMMAND_TRAIN},     {"peek", COMMAND_PEEK},
+                {"tokenize", COMMAND_TOKENIZE}, {"eval", COMMAND_EVAL},
+                {"generate", COMMAND_GENERATE}, {"translate", COMMAND_TRANSLATE},
+                {"score", COMMAND_SCORE},       {"import", COMMAND_IMPORT},
+                {"export", COMMAND_EXPORT},     {"report", COMMAND_REPORT},
+                {"doctor", COMMAND_DOCTOR},     {"bench", COMMAND_TRAIN, COMMAND_BENCH}};
 
 static struct option *field_of(snug_options *options, const struct option_spec *spec) {
     return (struct option *)((char *)options + spec->offset);

@@ -20,6 +20,7 @@ enum command {
     COMMAND_DOCTOR = 512,
     COMMAND_PLAN = 1024, /* these two are only in the table: as commands, they are of training */
     COMMAND_BENCH = 2048,
+    COMMAND_REPORT = 4096,
 };
 
 /* Which member holds the value depends on the option's type. */
@@ -35,7 +36,7 @@ struct snug_options {
     enum command command;
     int takes; /* the options of these commands */
     char command_name[16];
-    struct option config, hyp, ref;
+    struct option config, hyp, ref, runs;
     struct option arch, model, context, dropout, dropout_after, layers, width, heads, ffn, vocab_size, vocabularies,
         tie_embeddings;
     struct option data, source, target, data_format, text_field, source_field, target_field, header, documents,
@@ -51,7 +52,7 @@ struct snug_options {
     struct option parallel, timeout;
     struct option hardware, host, price, profile;
     struct option out, save_every, keep, average;
-    struct option destination, format, stored_precision;
+    struct option destination, format, stored_precision, page;
 };
 
 enum { PRECISION_AUTO, PRECISION_FP32, PRECISION_BF16, PRECISION_FP16 };
@@ -62,8 +63,8 @@ enum option_type {
     OPTION_INTEGER,
     OPTION_SIZE, /* bytes, in `integer` */
     OPTION_REAL,
-    OPTION_CHOICE, /* `integer` is the index among the words of `value_name` */
-    OPTION_TEXT,
+    OPTION_CHOICE,       /* `integer` is the index among the words of `value_name` */
+    OPTION_TEXT,         /* all that follow may be paths */
     OPTION_NAME_OR_PATH, /* a path if it has a slash or a dot, and there is such a file */
     OPTION_MODE_OR_PATH, /* a path if it has a slash or a dot */
     OPTION_PATH_OR_HUB,  /* a path, unless it is a name on the hub */
@@ -165,4 +166,6 @@ json_t *option_json(const struct option_spec *spec, const struct option *option)
 #define RUN_FILE_NAME "run.yml"
 #define RUN_FILE_HEADING "# Written by snug: every option of this run.\n"
 void options_append_run_file(struct buffer *text, const snug_options *options);
+/* One option's sentences, with its default; and the layout of all that these commands take. */
+void option_append_help(struct buffer *text, const struct option_spec *spec);
 void options_append_help(struct buffer *text, int commands);

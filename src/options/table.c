@@ -22,6 +22,7 @@ enum {
     DOCTOR = COMMAND_DOCTOR,
     PLAN = COMMAND_PLAN,
     BENCH = COMMAND_BENCH,
+    REPORT = COMMAND_REPORT,
     MODELS = TRAIN | EVAL | GENERATE | TRANSLATE,
     PAIRS = TRAIN | EVAL | PEEK,
     SEARCHES = TRAIN | EVAL | TRANSLATE,
@@ -36,6 +37,8 @@ const struct option_spec option_table[] = {
      "The translations, one to a line. By default standard input."},
     {"ref", FIELD(ref), OPTION_PATHS, SCORE, "FILE...",
      .help = "Their references, line for line. Each file gives one more for every line."},
+    {"runs", FIELD(runs), OPTION_PATHS, REPORT, "DIR...",
+     .help = "The folders of runs. They may also be given without the flag."},
 
     {"arch", FIELD(arch), OPTION_NAME_OR_PATH, TRAIN | IMPORT, "NAME", .resume = RESUME_SAME_CONTENT, RIVALS_START,
      "Model", "Start from random weights, in a shape such as gpt-tiny, gpt2, smollm2-135m, transformer-tiny or t5-small, or "
@@ -173,6 +176,9 @@ const struct option_spec option_table[] = {
 
     {"prompt", FIELD(prompt), OPTION_TEXT, GENERATE, "TEXT", .group = "Generation",
      "The text to continue. Without one, a new document is started."},
+    {"prompt", FIELD(prompt), OPTION_TEXT, REPORT, "TEXT",
+     .help = "The text that each run's newest checkpoint continues or translates, however large the model is. By default the "
+     "start of the validation data."},
     {"temperature", FIELD(temperature), OPTION_REAL, GENERATE, "X", "0.8", 0, 100,
      .help = "Divides the logits; 0 always takes the likeliest token."},
     {"top-k", FIELD(top_k), OPTION_INTEGER, GENERATE, "N", "40", 0, MANY,
@@ -249,6 +255,8 @@ const struct option_spec option_table[] = {
      .help = "A folder for transformers, or GGUF. By default GGUF if --out ends in .gguf."},
     {"precision", FIELD(stored_precision), OPTION_CHOICE, EXPORT, "fp32|bf16|fp16", "fp32", .resume = RESUME_IGNORED,
      .help = "The type that weights are stored as. The 16-bit ones take half the room, and round."},
+    {"out", FIELD(page), OPTION_PATH, REPORT, "FILE", .resume = RESUME_IGNORED,
+     .help = "The page to write, which replaces only a report. By default standard output, or report.html if that is a terminal."},
 };
 // clang-format on
 

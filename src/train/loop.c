@@ -138,6 +138,10 @@ static void watch_loss(struct loop *loop, double loss) {
     }
 }
 
+static void note_memory(struct run *run) {
+    journal_note_memory(&run->journal, run->settings.planned.plan.host_peak_bytes);
+}
+
 static bool update(struct loop *loop, int64_t total, snug_error *error) {
     struct run *run = loop->run;
     const snug_options *options = loop->options;
@@ -160,7 +164,11 @@ static bool update(struct loop *loop, int64_t total, snug_error *error) {
     watch_loss(loop, result.loss);
     pacer_observe(&loop->pacer, result.extent.tokens * (1 + result.redone), seconds, result.input_wait_seconds,
                   team_disk_seconds(&run->team), run->observer);
-    return report_update(loop, &result, rate, seconds, error) && soundness_observe(run, result.loss, error);
+    if (run->record.step == loop->first_step + 1) {
+        note_memory(run);
+    }
+    return report_update(loop, &result, rate, seconds, error) && journal_flush(&run->journal, error) &&
+           soundness_observe(run, result.loss, error);
 }
 
 /* Pairs may have translations and no loss. */
@@ -195,7 +203,7 @@ static bool save(struct loop *loop, double least_seconds, snug_error *error) {
     struct model_description model = run_describe_model(run);
     double before = clock_seconds();
     run->record.seconds = fmax(before - run->started_at, least_seconds);
-    if (!file_sync(&run->metrics.file, error) ||
+    if (!metrics_sync(&run->metrics, error) ||
         !checkpoint_save(&run->folder, &run->team.front.executor, &model, &run->record, error)) {
         error_prepend(error, "the checkpoint of step %s was not saved, and earlier ones are untouched: ",
                       format_count(run->record.step).text);
@@ -205,6 +213,7 @@ static bool save(struct loop *loop, double least_seconds, snug_error *error) {
     loop->standing_has_changed = false;
     loop->saved_at = clock_seconds();
     loop->save_seconds = loop->saved_at - before;
+    note_memory(run);
     return keeping_prune(run, error);
 }
 
@@ -341,7 +350,7 @@ static bool finish(struct loop *loop, snug_error *error) {
         return false;
     }
     warn_of_outcome(loop, last.loss);
-    return ending_report(run, has_trained, chosen, error);
+    return journal_end(&run->journal, SNUG_OK, "", error) && ending_report(run, has_trained, chosen, error);
 }
 
 static bool save_and_stop(struct loop *loop, snug_error *error) {

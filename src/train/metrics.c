@@ -1,64 +1,83 @@
 #include "train/metrics.h"
 
-#include "base/numbers.h"
 #include "base/report.h"
 
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-/* Our own lines are flat, so a search finds their fields, and a million of them are read in a moment. */
-static double field_of(const char *line, const char *key) {
+double metrics_number_after(const char *line, const char *key) {
     const char *found = strstr(line, key);
     char *end = NULL;
     double value = found ? strtod(found + strlen(key), &end) : NAN;
     return found && end == found + strlen(key) ? NAN : value;
 }
 
-/* A line that a power cut left torn or full of zeros ends the part that is kept. */
-static bool keep_line(struct metrics *metrics, const char *line, int64_t length, int64_t step) {
-    double line_step = field_of(line, "\"step\":");
-    if (length == 0 || (int64_t)strlen(line) != length || line[length - 1] != '}' || !(line_step <= (double)step)) {
-        return false;
-    }
-    if (strstr(line, "\"eval\"")) {
-        metrics->validated_step = (int64_t)line_step;
-        metrics->validation =
-            (struct validation){field_of(line, "\"loss\":"), field_of(line, "\"bleu\":"), field_of(line, "\"chrf\":")};
+bool metrics_scan(struct file *file, metrics_line_handler *handle, void *context, int64_t *taken, snug_error *error) {
+    char chunk[64 * 1024];
+    int64_t length = 0;
+    *taken = 0;
+    for (bool more = true; more;) {
+        int64_t got = 0;
+        if (!file_read(file, chunk + length, (int64_t)sizeof chunk - length, &got, error)) {
+            return false;
+        }
+        length += got;
+        char *line = chunk;
+        for (char *end = NULL; more && (end = memchr(line, '\n', (size_t)(chunk + length - line)));) {
+            *end = '\0';
+            more = end > line && end[-1] == '}' && line + strlen(line) == end && handle(context, line);
+            line = more ? end + 1 : line;
+        }
+        more &= line > chunk;
+        *taken += line - chunk;
+        length -= line - chunk;
+        memmove(chunk, line, (size_t)length);
     }
     return true;
 }
 
-bool metrics_open(struct metrics *metrics, const char *path, int64_t step, snug_error *error) {
-    *metrics = (struct metrics){.validated_step = -1, {NAN, NAN, NAN}};
-    int64_t size = 0;
-    int64_t kept = 0;
-    if (!file_open(&metrics->file, path, FILE_UPDATE, error) || !file_size(&metrics->file, &size, error)) {
+static bool keep_line(void *context, const char *line) {
+    struct metrics *metrics = context;
+    double step = METRICS_FIELD(line, "step");
+    if (!(step >= 0 && step < (double)metrics->board.first_step)) {
         return false;
     }
-    char chunk[64 * 1024];
-    for (bool more = step > 0; more;) {
-        int64_t length = min64(size - kept, sizeof chunk);
-        if (!file_read_at(&metrics->file, kept, chunk, length, error)) {
-            return false;
-        }
-        char *line = chunk;
-        for (char *end = NULL; more && (end = memchr(line, '\n', (size_t)(chunk + length - line)));) {
-            *end = '\0';
-            more = keep_line(metrics, line, end - line, step);
-            line = more ? end + 1 : line;
-        }
-        kept += line - chunk;
-        more &= line > chunk;
+    if (METRICS_IS_EVENT(line, "eval")) {
+        metrics->validated_step = (int64_t)step;
+        metrics->validation =
+            (struct validation){METRICS_FIELD(line, "loss"), METRICS_FIELD(line, "bleu"), METRICS_FIELD(line, "chrf")};
     }
-    return kept == size || file_truncate(&metrics->file, kept, error);
+    return true;
 }
 
+bool metrics_open(struct metrics *metrics, const struct run_folder *folder, int64_t step, snug_error *error) {
+    *metrics = (struct metrics){
+        .board = {run_path(folder, RUN_TENSORBOARD_NAME), step + 1}, .validated_step = -1, {NAN, NAN, NAN}};
+    int64_t size = 0;
+    int64_t kept = 0;
+    return file_open(&metrics->file, run_path(folder, RUN_METRICS_NAME).text, FILE_UPDATE, error) &&
+           file_size(&metrics->file, &size, error) &&
+           (step == 0 || metrics_scan(&metrics->file, keep_line, metrics, &kept, error)) &&
+           (kept == size || file_truncate(&metrics->file, kept, error));
+}
+
+/* TensorBoard's comes first: a validation that is in the metrics is not made again. */
 bool metrics_add(struct metrics *metrics, json_t *json, const snug_observer *observer, snug_event_kind kind,
                  const char *text, snug_error *error) {
-    if (!json_append_line(&metrics->file, json, error)) {
+    if (!(json || FAIL_NO_MEMORY(error)) || !tensorboard_add(&metrics->board, json, error) ||
+        !json_append_line(&metrics->file, json, error)) {
         json_decref(json);
         return false;
     }
     return report_fact(observer, kind, text, json, error);
+}
+
+bool metrics_sync(struct metrics *metrics, snug_error *error) {
+    return file_sync(&metrics->file, error) && (!metrics->board.file.is_open || file_sync(&metrics->board.file, error));
+}
+
+void metrics_close(struct metrics *metrics) {
+    file_close(&metrics->file);
+    file_close(&metrics->board.file);
 }

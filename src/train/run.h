@@ -3,6 +3,7 @@
 
 #include "corpus/loader.h"
 #include "train/checkpoint.h"
+#include "train/journal.h"
 #include "train/metrics.h"
 #include "train/settings.h"
 
@@ -21,6 +22,7 @@ struct run {
     struct run_record record;
     int64_t saved_step; /* of the newest checkpoint; -1 for none */
     struct metrics metrics;
+    struct journal journal;
     struct team team;
     int32_t *window;      /* context + 1 ids, for validating text */
     int skipped_in_a_row; /* updates that were not finite. The weights are then in doubt, and are not saved */

@@ -9,6 +9,7 @@
 #include <string.h>
 #include <unistd.h>
 
+/* What a run replaces. It only adds to its journal, and to the folder for TensorBoard. */
 static const char *const own_names[] = {RUN_FILE_NAME,   RUN_PLAN_NAME,       RUN_METRICS_NAME,     RUN_CHANGES_NAME,
                                         RUN_INPUTS_NAME, RUN_DATA_NAME,       RUN_CHECKPOINTS_NAME, RUN_DAMAGED_NAME,
                                         RUN_MODEL_NAME,  RUN_PREDICTIONS_NAME};

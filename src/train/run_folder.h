@@ -7,6 +7,8 @@
 
 #define RUN_PLAN_NAME "plan.json"
 #define RUN_METRICS_NAME "metrics.jsonl"
+#define RUN_JOURNAL_NAME "journal.jsonl"
+#define RUN_TENSORBOARD_NAME "tensorboard"
 #define RUN_CHANGES_NAME "changes.jsonl"
 #define RUN_INPUTS_NAME "inputs.json"
 #define RUN_DATA_NAME "data"

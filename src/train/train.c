@@ -348,7 +348,8 @@ static bool start_run(struct run *run, const snug_options *options, snug_error *
               take_up_checkpoint(run, &start, error) && open_data(run, &start, error) &&
               update_identity(run, &start, error) && check_room(run, error) &&
               checkpoint_set_aside(&run->folder, &start.found, error) && write_description(run, error) &&
-              metrics_open(&run->metrics, run_path(&run->folder, RUN_METRICS_NAME).text, run->record.step, error) &&
+              metrics_open(&run->metrics, &run->folder, run->record.step, error) &&
+              journal_open(&run->journal, run_path(&run->folder, RUN_JOURNAL_NAME).text, error) &&
               open_device(run, error) && load_weights(run, &start, error);
     found_checkpoint_free(&start.found);
     json_decref(start.contents);
@@ -357,13 +358,16 @@ static bool start_run(struct run *run, const snug_options *options, snug_error *
 }
 
 static bool train(struct ranks *ranks, snug_error *error) {
-    struct run run = {ranks, &ranks->observer, .started_at = clock_seconds(),
+    struct run run = {ranks, &run.journal.observer, .started_at = clock_seconds(),
                       .record.loss_scale = {FIRST_LOSS_EXPONENT}, .saved_step = -1};
+    journal_begin(&run.journal, &ranks->observer, &run.record.step);
     bool ok = start_run(&run, ranks->options, error) && run_loop(&run, error);
+    /* The first failure is the one to tell. */
+    ok = journal_end(&run.journal, status_of(ok, error), error->message, ok ? error : &(snug_error){0}) && ok;
     loader_free(run.loader);
     memory_free(run.window);
     team_close(&run.team);
-    file_close(&run.metrics.file);
+    metrics_close(&run.metrics);
     json_decref(run.record.identity);
     tokenizers_free(&run.tokenizers);
     store_close(&run.store);

@@ -1,0 +1,119 @@
+/* Completions for bash, zsh and fish. */
+#include "describe.h"
+
+#include "models/model.h"
+
+#include <stdio.h>
+
+static bool takes_files(const struct option_spec *spec) {
+    return spec->type > OPTION_TEXT;
+}
+
+/* The words that it may have, with spaces between. */
+static struct path choices_of(const struct option_spec *spec) {
+    struct path words = path_format("%s", spec->type == OPTION_CHOICE ? spec->value_name : "");
+    for (char *bar = words.text; (bar = strchr(bar, '|'));) {
+        *bar = ' ';
+    }
+    for (int i = 0; spec->offset == offsetof(snug_options, arch) && model_arch_name(i); i++) {
+        words = path_format("%s%s%s", words.text, i > 0 ? " " : "", model_arch_name(i));
+    }
+    return words;
+}
+
+/* Its first sentence, without what a shell would read as more than text. */
+static void print_description(const char *help) {
+    for (; *help && !(strchr(".:;", *help) && (help[1] == ' ' || !help[1])); help++) {
+        putchar(strchr("\"[]:$`\\", *help) ? ' ' : *help);
+    }
+}
+
+static void print_bash_command(const struct cli_command *command) {
+    int taken = options_taken_by(command);
+    printf("    %s)\n        flags='--help --json", command->name);
+    EACH_OPTION(spec, taken) {
+        printf(" --%s", spec->name);
+    }
+    printf("'\n        case $previous in\n");
+    EACH_OPTION(spec, taken) {
+        if (!option_is_switch(spec) && (*choices_of(spec).text || !takes_files(spec))) {
+            printf("        --%s) words='%s'%s ;;\n", spec->name, choices_of(spec).text,
+                   takes_files(spec) ? "" : " files=");
+        }
+    }
+    printf("        esac\n        ;;\n");
+}
+
+void print_bash_completions(void) {
+    printf("# shellcheck shell=bash\n_snug() {\n"
+           "    local current=$2 previous=$3 flags='--help --version' words='' files=yes\n"
+           "    [[ $previous != = ]] || previous=${COMP_WORDS[COMP_CWORD - 2]}\n"
+           "    case ${COMP_WORDS[1]} in\n");
+    for (int i = 0; i < cli_command_count; i++) {
+        print_bash_command(cli_commands[i]);
+    }
+    printf("    esac\n    if ((COMP_CWORD == 1)); then\n        files='' words='");
+    for (int i = 0; i < cli_command_count; i++) {
+        printf("%s ", cli_commands[i]->name);
+    }
+    printf("'\n    fi\n"
+           "    [[ $current != -* ]] || words=$flags\n"
+           "    mapfile -t COMPREPLY < <(compgen -W \"$words\" -- \"$current\")\n"
+           "    [[ -z $files ]] || compopt -o default 2>/dev/null\n"
+           "    return 0\n}\ncomplete -F _snug snug\n");
+}
+
+static void print_zsh_option(const struct option_spec *spec) {
+    printf(" \\\n        \"%s--%s%s[", option_is_list(spec) ? "*" : "", spec->name, option_is_switch(spec) ? "" : "=");
+    print_description(spec->help);
+    if (option_is_switch(spec)) {
+        printf("]\"");
+    } else if (*choices_of(spec).text) {
+        printf("]:%s:(%s)\"", spec->name, choices_of(spec).text);
+    } else {
+        printf("]:%s:%s\"", spec->name, takes_files(spec) ? "_files" : " ");
+    }
+}
+
+void print_zsh_completions(void) {
+    printf("#compdef snug\nif ((CURRENT == 2)); then\n    local -a all=(\n");
+    for (int i = 0; i < cli_command_count; i++) {
+        printf("        \"%s:", cli_commands[i]->name);
+        print_description(cli_commands[i]->summary);
+        printf("\"\n");
+    }
+    printf("    )\n    _describe command all\n    return\nfi\nshift words\n((CURRENT--))\ncase $words[1] in\n");
+    for (int i = 0; i < cli_command_count; i++) {
+        int taken = options_taken_by(cli_commands[i]);
+        printf("%s)\n    _arguments --help --json '*:file:_files'", cli_commands[i]->name);
+        EACH_OPTION(spec, taken) {
+            print_zsh_option(spec);
+        }
+        printf("\n    ;;\n");
+    }
+    printf("esac\n");
+}
+
+static void print_fish_option(const char *command, const struct option_spec *spec) {
+    printf("complete -c snug -n '__fish_seen_subcommand_from %s' -l %s", command, spec->name);
+    if (!option_is_switch(spec)) {
+        printf(" %s -a '%s'", takes_files(spec) ? "-r" : "-x", choices_of(spec).text);
+    }
+    printf(" -d \"");
+    print_description(spec->help);
+    printf("\"\n");
+}
+
+void print_fish_completions(void) {
+    printf("complete -c snug -l help\ncomplete -c snug -n __fish_use_subcommand -l version\n"
+           "complete -c snug -n 'not __fish_use_subcommand' -l json\n");
+    for (int i = 0; i < cli_command_count; i++) {
+        int taken = options_taken_by(cli_commands[i]);
+        printf("complete -c snug -n __fish_use_subcommand -f -a %s -d \"", cli_commands[i]->name);
+        print_description(cli_commands[i]->summary);
+        printf("\"\n");
+        EACH_OPTION(spec, taken) {
+            print_fish_option(cli_commands[i]->name, spec);
+        }
+    }
+}

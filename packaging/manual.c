@@ -1,0 +1,71 @@
+/* The man page, in roff. */
+#include "describe.h"
+
+#include <stdio.h>
+
+/* Nothing in it can then be a request, and a flag is printed as it is typed. */
+static void print_text(const char *text) {
+    fputs("\\&", stdout);
+    for (; *text; text++) {
+        const char *escape = *text == '-'    ? "\\-"
+                             : *text == '\\' ? "\\e"
+                             : *text == '\'' ? "\\(aq"
+                             : *text == '\n' ? " "
+                                             : NULL;
+        printf("%s", escape ? escape : (char[]){*text, '\0'});
+    }
+}
+
+static void print_option(const struct option_spec *spec) {
+    printf(".TP\n\\fB");
+    print_text(format_label("--%s", spec->name).text);
+    printf("\\fR \\fI");
+    print_text(option_is_switch(spec) ? "" : spec->value_name);
+    printf("\\fR\n");
+    struct buffer help = {0};
+    option_append_help(&help, spec);
+    print_text(buffer_text(&help));
+    printf("\n");
+    buffer_free(&help);
+}
+
+static void print_command(const struct cli_command *command) {
+    printf(".SS ");
+    print_text(command->usage);
+    printf("\n");
+    print_text(command->description);
+    printf("\n.PP\n.EX\n");
+    print_text(command->example);
+    printf("\n.EE\n");
+    int taken = options_taken_by(command);
+    if (command != &train_command && (taken & COMMAND_TRAIN)) {
+        printf(".PP\nIt takes the options of \\fBsnug train\\fR.\n");
+        taken &= ~COMMAND_TRAIN;
+    }
+    EACH_OPTION(spec, taken) {
+        print_option(spec);
+    }
+}
+
+void print_manual(void) {
+    printf(
+        ".TH SNUG 1 \"\" \"snug " SNUG_VERSION "\"\n.nh\n.ad l\n"
+        ".SH NAME\nsnug \\- train transformers on the hardware that you have\n"
+        ".SH SYNOPSIS\n\\fBsnug\\fR \\fICOMMAND\\fR [\\fIoptions\\fR]\n"
+        ".SH DESCRIPTION\nsnug compiles a run before it starts, so it knows the memory exactly, fits the run into a\n"
+        "budget and says how long it will take. Results go to standard output, and progress and warnings to\n"
+        "standard error. Every command takes \\fB\\-\\-json\\fR, which prints results as one JSON object to a line, "
+        "and \\fB\\-\\-help\\fR.\n.SH COMMANDS\n");
+    for (int i = 0; i < cli_command_count; i++) {
+        printf(".TP 11\n.B %s\n", cli_commands[i]->name);
+        print_text(cli_commands[i]->summary);
+        printf("\n");
+    }
+    for (int i = 0; i < cli_command_count; i++) {
+        print_command(cli_commands[i]);
+    }
+    printf(".SH EXIT STATUS\n.TP\n%d\nDone.\n.TP\n%d\nFailed while running.\n.TP\n%d\nBad usage or input.\n"
+           ".TP\n%d\nDoes not fit in the memory given.\n.TP\n128+N\nStopped by signal N.\n",
+           SNUG_OK, SNUG_FAILED, SNUG_INVALID, SNUG_NO_FIT);
+    printf(".SH SEE ALSO\nThe manual, which starts at \\fIshare/doc/snug/README.md\\fR where snug is installed.\n");
+}
