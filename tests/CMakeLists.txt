@@ -4,8 +4,9 @@ if(NOT CMOCKA_FOUND)
   return()
 endif()
 
+# An archive, so that the fuzzer can bring its own main.
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.c)
-add_library(test_support OBJECT ${support_sources})
+add_library(test_support STATIC ${support_sources})
 target_include_directories(test_support PUBLIC .)
 target_link_libraries(test_support PUBLIC snug_library PkgConfig::CMOCKA)
 target_compile_definitions(test_support PUBLIC SNUG_PROGRAM="$<TARGET_FILE:snug>" SNUG_SOURCE="${PROJECT_SOURCE_DIR}"
@@ -19,7 +20,24 @@ foreach(source ${test_sources})
   target_link_libraries(${name} PRIVATE test_support)
   add_dependencies(tests ${name})
 endforeach()
-target_link_options(test_faults PRIVATE "LINKER:--wrap=write,--wrap=pwrite,--wrap=fsync,--wrap=rename,--wrap=renameat2")
+
+target_sources(test_faults PRIVATE faults/inject.c)
+foreach(name write pwrite fsync rename renameat2 mkdir open calloc reallocarray mmap pthread_create json_loadb)
+  target_link_options(test_faults PRIVATE LINKER:--wrap=${name})
+endforeach()
+
+set(fuzz_targets fuzz/targets.c fuzz/stored.c)
+target_sources(test_bad_files PRIVATE ${fuzz_targets})
+if(SNUG_SANITIZE STREQUAL fuzzer)
+  add_executable(fuzzer fuzz/fuzzer.c fuzz/mutate.c ${fuzz_targets})
+  target_link_libraries(fuzzer PRIVATE test_support)
+  target_link_options(fuzzer PRIVATE -fsanitize=fuzzer)
+else()
+  # For the linters.
+  add_library(fuzzer OBJECT fuzz/fuzzer.c fuzz/mutate.c)
+  target_link_libraries(fuzzer PRIVATE test_support)
+endif()
+add_dependencies(tests fuzzer)
 
 # The kernels of 16 lanes, over instructions that are written in C.
 add_library(emulated_lanes OBJECT ${PROJECT_SOURCE_DIR}/src/backend/cpu/isa_avx512_bf16.c)

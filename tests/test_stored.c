@@ -4,23 +4,6 @@
 
 #define FIXTURE SNUG_SOURCE "/tests/fixtures/version-1"
 
-static void copy_folder(const char *from, const char *to) {
-    struct names names = {0};
-    assert_ok(folder_list(from, &names, &failure) && folder_create(to, &failure));
-    for (int64_t i = 0; i < names.count; i++) {
-        struct path source = path_join(from, names.items[i]);
-        struct path copy = path_join(to, names.items[i]);
-        int64_t length = 0;
-        if (path_is_folder(source.text)) {
-            copy_folder(source.text, copy.text);
-        } else {
-            const char *bytes = read_file(source.text, &length);
-            write_bytes(copy.text, bytes, length);
-        }
-    }
-    names_free(&names);
-}
-
 TEST(a_run_of_version_1_resumes_as_that_version_did_with_its_store_or_a_rebuilt_one) {
     const double loss_of_step_4 = 5.57218853;
     for (int rebuilds = 0; rebuilds < 2; rebuilds++) {

@@ -14,8 +14,6 @@ static void **blocks;
 static int64_t block_count;
 static int64_t block_capacity;
 static json_t *kept_json;
-static struct CMUnitTest tests[64];
-static int test_count;
 
 /* A test sees no GPU, timing or catalogue that it does not ask for, whatever the machine has. */
 static void hide_machine(void) {
@@ -32,35 +30,25 @@ static void hide_machine(void) {
     setenv("XDG_CACHE_HOME", SNUG_SOURCE "/build/cache", 1);
 }
 
-static int enter_scratch_folder(void **state) {
-    (void)state;
+bool scratch_enter(void) {
     hide_machine();
     const char *root = getenv("TMPDIR");
     scratch_folder = path_join(root ? root : "/tmp", ".snug-test-XXXXXX");
     kept_json = json_array();
-    return mkdtemp(scratch_folder.text) ? chdir(scratch_folder.text) : -1;
+    return mkdtemp(scratch_folder.text) && chdir(scratch_folder.text) == 0;
 }
 
-static int leave_scratch_folder(void **state) {
-    (void)state;
+void scratch_release(void) {
     while (block_count > 0) {
         free(blocks[--block_count]);
     }
+    json_array_clear(kept_json);
+}
+
+bool scratch_leave(void) {
+    scratch_release();
     json_decref(kept_json);
-    return chdir("/") != 0 || !folder_remove(scratch_folder.text, &failure);
-}
-
-void enter_test(const char *name, CMUnitTestFunction function) {
-    if (test_count == COUNT_OF(tests)) {
-        abort();
-    }
-    tests[test_count++] = (struct CMUnitTest){name, function, enter_scratch_folder, leave_scratch_folder};
-}
-
-/* An argument, with * for any text, picks the tests to run. */
-int main(int count, char **words) {
-    cmocka_set_test_filter(count > 1 ? words[1] : NULL);
-    return _cmocka_run_group_tests(path_name(words[0]), tests, (size_t)test_count, NULL, NULL) != 0;
+    return chdir("/") == 0 && folder_remove(scratch_folder.text, &failure);
 }
 
 void fail_at(const char *file, int line, const char *format, ...) {
@@ -126,6 +114,23 @@ char *read_file(const char *path, int64_t *length) {
         *length = content.length;
     }
     return keep_text(&content);
+}
+
+void copy_folder(const char *from, const char *to) {
+    struct names names = {0};
+    assert_ok(folder_list(from, &names, &failure));
+    for (int64_t i = 0; i < names.count; i++) {
+        struct path source = path_join(from, names.items[i]);
+        struct path copy = path_join(to, names.items[i]);
+        int64_t length = 0;
+        if (path_is_folder(source.text)) {
+            copy_folder(source.text, copy.text);
+        } else {
+            const char *bytes = read_file(source.text, &length);
+            write_bytes(copy.text, bytes, length);
+        }
+    }
+    names_free(&names);
 }
 
 int64_t size_or_zero(const char *path) {

@@ -48,7 +48,11 @@ int rounds(int usual);
 /* From `low` to `high` inclusive. Advances `key`. */
 int64_t draw(uint64_t *key, int64_t low, int64_t high);
 
-/* Memory that is freed when the test ends. */
+/* Around a test: makes its folder and hides the machine; and removes the folder. */
+bool scratch_enter(void);
+bool scratch_leave(void);
+/* Memory that is freed when the test ends, or by scratch_release. */
+void scratch_release(void);
 void *scratch_memory(int64_t count, size_t size);
 json_t *scratch_json(json_t *json);
 
@@ -56,6 +60,7 @@ void write_bytes(const char *path, const void *bytes, int64_t length);
 void write_text(const char *path, const char *text);
 /* NUL-terminated scratch memory. `length` may be NULL. */
 char *read_file(const char *path, int64_t *length);
+void copy_folder(const char *from, const char *to);
 int64_t size_or_zero(const char *path);
 bool same_files(const char *a, const char *b);
 void flip_bit(const char *path, int64_t offset);

@@ -1,0 +1,131 @@
+#include "fuzz/targets.h"
+
+#include "support/library.h"
+#include "tokenizer/chat.h"
+#include "tokenizer/encoder.h"
+#include "weights/adapter.h"
+#include "weights/safetensors.h"
+
+bool accepted_or_blamed(bool ok) {
+    check(ok || (failure.status != SNUG_OK && *failure.message && !strstr(failure.message, "system refused") &&
+                 !strstr(failure.message, "out of memory")),
+          "refused with the status %d: %s", failure.status, failure.message);
+    return ok;
+}
+
+static void check_is_json(void *context, const snug_event *event) {
+    (void)context;
+    if (event->json && event->kind == SNUG_EVENT_RESULT) {
+        parse_lines(path_format("%s\n", strlen(event->json) < PATH_MAX ? event->json : "{}").text, NULL);
+    }
+}
+
+static bool peeks(const char *path, const char *options, struct span input) {
+    write_bytes(path, input.text, input.length);
+    return accepted_or_blamed(run_command(path_format("peek --all true --data %s %s", path, options).text,
+                                          &(snug_observer){check_is_json}) == SNUG_OK);
+}
+
+static bool accepts_csv(struct span input) {
+    peeks("a.tsv", "--bad-records skip --source-field 1 --target-field 2", input);
+    peeks("a", "--documents paragraph --bad-records skip", input);
+    return peeks("a.csv", "", input);
+}
+
+static bool accepts_json(struct span input) {
+    peeks("a.jsonl", "--bad-records skip --source-field a.b --target-field {text}:{c}", input);
+    return peeks("a.json", "", input);
+}
+
+static bool use_tokenizer(const struct tokenizer *tokenizer) {
+    struct encoder *encoder = encoder_create(tokenizer, &failure);
+    struct token_list ids = {0};
+    struct buffer bytes = {0};
+    bool is_joined = true;
+    bool ok =
+        encoder && encode(encoder, span_of(" Ab a\u00E9 12 <m>ab's\n\n\uFB01 \u4E2D\U0001F600</s>  "), &ids, &failure);
+    for (int64_t i = 0; ok && i < ids.count; i++) {
+        check(ids.ids[i] >= 0 && ids.ids[i] < tokenizer->token_count, "the id %d is no token", ids.ids[i]);
+        tokenizer_decode(tokenizer, ids.ids[i], &is_joined, &bytes);
+    }
+    buffer_free(&bytes);
+    token_list_free(&ids);
+    encoder_free(encoder);
+    return ok;
+}
+
+static bool accepts_tokenizer(struct span input) {
+    struct tokenizer tokenizer = {0};
+    struct chat_layout layout;
+    write_bytes("tokenizer.json", input.text, input.length);
+    write_bytes(TOKENIZER_CONFIG_NAME, input.text, input.length);
+    bool ok = accepted_or_blamed(tokenizer_load(&tokenizer, "tokenizer.json", &failure) && use_tokenizer(&tokenizer));
+    tokenizer_free(&tokenizer);
+    return accepted_or_blamed(chat_layout_read(&layout, "tokenizer.json", true, &failure)) || ok;
+}
+
+/* As if a configuration called for the shape that the file states. */
+static bool read_tensor(const struct safetensors *file, const char *name, const json_t *sizes) {
+    struct tensor_shape shape = {json_array_size(sizes) == 1 ? 1 : 2, 1, 1};
+    struct stored_tensor tensor;
+    if (!json_whole(json_array_get(sizes, 0), 1, MOST_VOCABULARY,
+                    shape.dimensions == 1 ? &shape.columns : &shape.rows) ||
+        (shape.dimensions == 2 && !json_whole(json_array_get(sizes, 1), 1, MOST_FFN, &shape.columns))) {
+        shape.rows = shape.columns = 1;
+    }
+    int64_t count = shape.rows * shape.columns;
+    return safetensors_find(file, name, shape, &tensor, &failure) &&
+           safetensors_read(tensor, 0, count, scratch_memory(count, sizeof(float)), &failure);
+}
+
+/* An input that starts with a brace is a header, and gets its length and some data. */
+static bool accepts_safetensors(struct span input) {
+    enum { DATA_BYTES = 64 };
+    bool is_header = span_starts_with(input, span_of("{"));
+    int64_t start = is_header ? sizeof input.length : 0;
+    char *bytes = scratch_memory(start + input.length + DATA_BYTES, 1);
+    memcpy(bytes, &input.length, (size_t)start);
+    memcpy(bytes + start, input.text, (size_t)input.length);
+    write_bytes("a.safetensors", bytes, start + input.length + (is_header ? DATA_BYTES : 0));
+    write_bytes("a" INDEX_SUFFIX, input.text, input.length);
+    struct safetensors file;
+    accepted_or_blamed(safetensors_open(&file, "a" INDEX_SUFFIX, &failure));
+    safetensors_close(&file);
+    bool ok = safetensors_open(&file, "a.safetensors", &failure);
+    const char *name = NULL;
+    json_t *entry = NULL;
+    json_object_foreach (file.header, name, entry) {
+        ok = ok && read_tensor(&file, name, json_object_get(entry, "shape"));
+    }
+    safetensors_close(&file);
+    return accepted_or_blamed(ok);
+}
+
+static bool accepts_configuration(struct span input) {
+    struct lora lora = {0};
+    struct path base;
+    write_bytes("config.json", input.text, input.length);
+    bool is_adapter = accepted_or_blamed(adapter_config_read("config.json", &lora, &base, &failure));
+    names_free(&lora.targets);
+    const char *plan = "plan --arch ./config.json --threads 1 --recompute none --offload none --memory 1G";
+    return accepted_or_blamed(run_command(plan, NULL) == SNUG_OK) || is_adapter;
+}
+
+/* It is not run, since it may name any path. */
+static bool accepts_run_file(struct span input) {
+    write_bytes("run.yml", input.text, input.length);
+    snug_options *options = snug_options_create("train", &failure);
+    bool ok = options && snug_options_load(options, "run.yml", &failure) == SNUG_OK;
+    snug_options_free(options);
+    return accepted_or_blamed(ok);
+}
+
+const struct target targets[] = {{"csv", accepts_csv},
+                                 {"json", accepts_json},
+                                 {"tokenizer", accepts_tokenizer},
+                                 {"safetensors", accepts_safetensors},
+                                 {"configuration", accepts_configuration},
+                                 {"run-file", accepts_run_file},
+                                 {"store", accepts_store},
+                                 {"checkpoint", accepts_checkpoint},
+                                 {0}};
