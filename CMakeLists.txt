@@ -26,7 +26,8 @@ elseif(SNUG_SANITIZE)
   add_link_options(-fsanitize=address,undefined)
 endif()
 if(SNUG_SANITIZE STREQUAL fuzzer)
-  add_compile_options(-O1 -gline-tables-only -fsanitize=fuzzer-no-link
+  # Clang 14 counts NULL + 0 as an overflow, and an empty list is walked so.
+  add_compile_options(-O1 -gline-tables-only -fsanitize=fuzzer-no-link -fno-sanitize=pointer-overflow -Qunused-arguments
                       -fsanitize-coverage-ignorelist=${PROJECT_SOURCE_DIR}/tests/fuzz/uncounted.txt)
 endif()
 
@@ -50,6 +51,12 @@ set_source_files_properties(${isa}avx2.c PROPERTIES COMPILE_OPTIONS "-O3;-mavx2;
 set_source_files_properties(${isa}avx512.c PROPERTIES COMPILE_OPTIONS "-O3;-mavx512f;-mfma;-mf16c")
 set_source_files_properties(${isa}avx512_bf16.c PROPERTIES COMPILE_OPTIONS
                             "-O3;-mavx512f;-mavx512bw;-mavx512vl;-mavx512bf16;-mfma;-mf16c")
+
+# Clang takes many minutes to instrument the unrolled kernels, which parse nothing.
+if(SNUG_SANITIZE STREQUAL fuzzer)
+  file(GLOB isa_sources ${isa}*.c)
+  set_property(SOURCE ${isa_sources} APPEND PROPERTY COMPILE_OPTIONS -O1 -fno-sanitize=all)
+endif()
 
 file(GLOB embedded_sources CONFIGURE_DEPENDS src/backend/settings.h src/backend/gpu/arguments.h
      src/backend/gpu/kernels/*.cl src/hardware/catalogue.txt src/report/page.css)

@@ -7,9 +7,9 @@
 #include "weights/safetensors.h"
 
 bool accepted_or_blamed(bool ok) {
-    check(ok || (failure.status != SNUG_OK && *failure.message && !strstr(failure.message, "system refused") &&
-                 !strstr(failure.message, "out of memory")),
-          "refused with the status %d: %s", failure.status, failure.message);
+    bool lacks_memory = failure.status == SNUG_FAILED && strstr(failure.message, "Close other programs");
+    check(ok || (failure.status != SNUG_OK && *failure.message && !lacks_memory), "refused with the status %d: %s",
+          failure.status, failure.message);
     return ok;
 }
 
