@@ -76,18 +76,19 @@ bool folder_holds(const char *path, const char *name) {
     return path_exists(path_join(path, name).text);
 }
 
-static bool is_entry(const char *name) {
-    return strcmp(name, ".") != 0 && strcmp(name, "..") != 0;
-}
-
+/* It keeps no list, so a shortage of memory cannot pass for a stranger's file. */
 bool folder_has_others(const char *path, bool (*is_known)(const char *name)) {
-    struct names names = {0};
-    snug_error ignored;
-    bool found = !list_matching(path, is_entry, &names, &ignored);
-    for (int64_t i = 0; i < names.count; i++) {
-        found |= !is_known(names.items[i]);
+    DIR *folder = opendir(path);
+    if (!folder) {
+        return errno != ENOENT;
     }
-    names_free(&names);
+    const struct dirent *entry = NULL;
+    do {
+        errno = 0;
+        entry = readdir(folder);
+    } while (entry && (strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0 || is_known(entry->d_name)));
+    bool found = entry || errno != 0;
+    closedir(folder);
     return found;
 }
 

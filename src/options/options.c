@@ -105,29 +105,36 @@ static const char *usual_meaning(const snug_options *options, const char *name) 
     return name_distance(name, "gpu") > 0 ? name : options->takes & COMMAND_PLAN ? "hardware" : "device";
 }
 
-const struct option_spec *option_find(const snug_options *options, const char *name, const char *dashes,
-                                      snug_error *error) {
+static const char *nearest_option(const snug_options *options, const char *name) {
+    const char *meant = usual_meaning(options, name);
     const char *nearest = "";
     int least_distance = INT_MAX;
-    bool is_of_others = false;
     for (const struct option_spec *spec = option_table; spec < option_table + option_count; spec++) {
-        bool applies = (spec->commands & options->takes) != 0;
-        if (applies && strcmp(spec->name, name) == 0) {
-            return spec;
-        }
-        is_of_others |= strcmp(spec->name, name) == 0;
-        int distance = name_distance(usual_meaning(options, name), spec->name);
-        if (applies && distance < least_distance) {
+        int distance = name_distance(meant, spec->name);
+        if ((spec->commands & options->takes) && distance < least_distance) {
             least_distance = distance;
             nearest = spec->name;
         }
+    }
+    return nearest;
+}
+
+const struct option_spec *option_find(const snug_options *options, const char *name, const char *dashes,
+                                      snug_error *error) {
+    bool is_of_others = false;
+    for (const struct option_spec *spec = option_table; spec < option_table + option_count; spec++) {
+        bool is_named = strcmp(spec->name, name) == 0;
+        if (is_named && (spec->commands & options->takes)) {
+            return spec;
+        }
+        is_of_others |= is_named;
     }
     if (is_of_others) {
         error_set(error, SNUG_INVALID, "%s%s is not an option of snug %s.", dashes, name, options->command_name);
         return NULL;
     }
     error_set(error, SNUG_INVALID, "there is no option %s%.60s. The nearest is %s%s; snug %s --help lists them all.",
-              dashes, name, dashes, nearest, options->command_name);
+              dashes, name, dashes, nearest_option(options, name), options->command_name);
     return NULL;
 }
 
