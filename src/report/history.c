@@ -58,7 +58,7 @@ static bool count_warning(struct history *history, const json_t *line, snug_erro
         return true;
     }
     bool is_failure = json_text_is(line, "event", "failed");
-    if (json_object_size(history->warnings) >= MOST_WARNINGS * (is_failure ? 2U : 1U)) {
+    if (json_object_size(history->warnings) >= (size_t)MOST_WARNINGS * (is_failure ? 2 : 1)) {
         history->warnings_left_out++;
         return true;
     }
