@@ -36,3 +36,21 @@ TEST(a_translation_run_of_version_1_resumes_likewise) {
         assert_ok(folder_remove("run", &failure));
     }
 }
+
+/* The losses are those of runs that were never stopped. */
+TEST(runs_on_answers_of_version_1_resume_with_the_state_of_their_optimizers) {
+    static const struct {
+        const char *folder;
+        double validation_loss;
+    } runs[] = {{FIXTURE "/answers-muon", 5.55062379}, {FIXTURE "/answers-adamw8", 5.11828272}};
+    for (int i = 0; i < 2 * COUNT_OF(runs); i++) {
+        copy_folder(runs[i / 2].folder, "run");
+        snug_ok("verify run");
+        assert_contains(snug_ok("report run").out, "<td>done</td>");
+        assert_ok(i % 2 == 0 || folder_remove("run/data", &failure));
+        assert_snug_says(0, "Resuming from run/checkpoints/step-000000002",
+                         "train run --steps 4 <'" FIXTURE "/pairs.jsonl'");
+        assert_near(number_at(json_array_get(metrics_of("run", "eval"), 1), "loss"), runs[i / 2].validation_loss, 1e-5);
+        assert_ok(folder_remove("run", &failure));
+    }
+}

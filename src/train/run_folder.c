@@ -7,7 +7,6 @@
 #include "options/options.h"
 
 #include <string.h>
-#include <unistd.h>
 
 /* What a run replaces. It only adds to its journal, and to the folder for TensorBoard. */
 static const char *const own_names[] = {RUN_FILE_NAME,   RUN_PLAN_NAME,       RUN_METRICS_NAME,     RUN_CHANGES_NAME,
@@ -65,8 +64,8 @@ void run_folder_close(struct run_folder *folder) {
         is_used = path_exists(run_path(folder, own_names[i]).text) && strcmp(own_names[i], RUN_INPUTS_NAME) != 0;
     }
     if (!is_used) {
-        unlink(run_path(folder, RUN_INPUTS_NAME).text);
-        unlink(run_path(folder, RUN_LOCK_NAME).text);
+        folder_discard(run_path(folder, RUN_INPUTS_NAME).text);
+        folder_discard(run_path(folder, RUN_LOCK_NAME).text);
     }
     file_close(&folder->lock);
 }
