@@ -24,6 +24,13 @@ bool file_check_confined(const char *path, snug_error *error) {
     }
     struct path folder = path_absolute(path_parent(path).text);
     struct path target = path_absolute(path);
+    /* Opening can follow a link that cannot be resolved, as through folders deeper than PATH_MAX. */
+    if (path_is_link(target.text)) {
+        return FAIL(error, SNUG_INVALID,
+                    "%s is a link that cannot be traced, and a model may not read outside its folder. If the link is "
+                    "your own, put the file or a hard link in its place.",
+                    path);
+    }
     if (!lies_in(target.text, folder.text) && !is_blob_of_snapshot(target.text, folder.text)) {
         return FAIL(error, SNUG_INVALID,
                     "%s is a link to %s, and a model may not read outside its folder. If the link is your own, put "
