@@ -2,6 +2,7 @@
 
 #include "base/numbers.h"
 
+#include <errno.h>
 #include <math.h>
 #include <string.h>
 
@@ -53,8 +54,9 @@ bool json_append_line(struct file *file, const json_t *json, snug_error *error) 
 }
 
 json_t *json_any_text(const char *text) {
+    errno = 0;
     json_t *json = json_string(text);
-    if (json) {
+    if (json || errno == ENOMEM) {
         return json;
     }
     struct path ascii = path_format("%s", text);

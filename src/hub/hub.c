@@ -27,13 +27,18 @@ static const char *variable(const char *name) {
     return value && *value ? value : NULL;
 }
 
-static struct path first_word_of(const char *path) {
+static struct path first_word_of(const char *text) {
+    return path_format("%.*s", (int)strcspn(text, " \t\r\n"), text);
+}
+
+/* `word` is empty if the file is missing, too large or another user's. A failure of this process is an error. */
+static bool read_first_word(const char *path, struct path *word, snug_error *error) {
     struct buffer content = {0};
-    snug_error ignored;
-    const char *text = file_load(path, 4 * KIB, &content, &ignored) ? buffer_text(&content) : "";
-    struct path word = path_format("%.*s", (int)strcspn(text, " \t\r\n"), text);
+    snug_error fault;
+    bool was_read = file_load(path, 4 * KIB, &content, &fault);
+    *word = first_word_of(was_read ? buffer_text(&content) : "");
     buffer_free(&content);
-    return word;
+    return was_read || fault.status == SNUG_INVALID || FAIL(error, fault.status, "%s", fault.message);
 }
 
 /* A part of the repository's own folder in `root`. */
@@ -62,13 +67,16 @@ bool repository_open(struct repository *repository, const char *name, const snug
         .name = path_format("%s", name),
         .cache = variable("HF_HUB_CACHE") ? path_format("%s", variable("HF_HUB_CACHE")) : path_join(home.text, "hub"),
         .endpoint = path_format("%.*s", (int)strlen(endpoint) - path_has_suffix(endpoint, "/"), endpoint),
-        .token = token ? path_format("%.*s", (int)strcspn(token, " \t\r\n"), token)
-                       : first_word_of(path_join(home.text, "token").text),
+        .token = first_word_of(token ? token : ""),
         .is_offline = offline && strchr("1tTyY", *offline) != NULL,
         .observer = observer,
     };
     repository->is_offline |= offline && strcasecmp(offline, "on") == 0;
-    struct path commit = first_word_of(part_of(repository, "refs/main").text);
+    struct path commit;
+    if ((!token && !read_first_word(path_join(home.text, "token").text, &repository->token, error)) ||
+        !read_first_word(part_of(repository, "refs/main").text, &commit, error)) {
+        return false;
+    }
     repository->commit = format_label("%s", is_digest(commit.text) ? commit.text : "");
     return true;
 }

@@ -15,6 +15,7 @@ static const char *pack_message(struct span json, struct buffer *packed, struct 
     struct json_scan scan = {
         json.text, json.text + json.length, {"role", "from", "content", "value", "tool_calls.0", "weight"}};
     json_scan_value(&scan);
+    packed->failed |= scan.failed;
     const struct json_found *role = &scan.found[scan.found[0].kind == JSON_KIND_MISSING];
     struct json_found content = scan.found[2 + (scan.found[2].kind == JSON_KIND_MISSING)];
     int speaker = 0;

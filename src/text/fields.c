@@ -208,6 +208,9 @@ static const char *find_list(const struct fields *fields) {
 
 bool fields_find_conversations(const struct fields *fields, struct reader *reader, const char **name,
                                snug_error *error) {
+    if (fields->failed) {
+        return FAIL_NO_MEMORY(error);
+    }
     const char *list = find_list(fields);
     if (list && *name && reader->field_count > 1 && !fields_include(fields, *name)) {
         return FAIL(error, SNUG_INVALID,

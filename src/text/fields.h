@@ -31,7 +31,7 @@ MUST_CHECK const struct field *fields_find_text(const struct fields *fields, str
 /* One line for each field, with an example. */
 void fields_append_list(const struct fields *fields, snug_error *error);
 /* If `name` is NULL and the records are conversations, sets it to their field, and tells the reader. Fails if the
- * reading refuses them. */
+ * reading refuses them, or the sample ran out of memory. */
 MUST_CHECK bool fields_find_conversations(const struct fields *fields, struct reader *reader, const char **name,
                                           snug_error *error);
 /* Whether any record of the sample has it. */

@@ -45,6 +45,9 @@ static bool scan_record(struct records *records, struct json_scan *scan, enum ou
         *scan = scan_of(source, 0);
         memcpy(scan->paths, records->paths, sizeof scan->paths);
         *outcome = json_scan_value(scan) ? RECORD_WHOLE : RECORD_MALFORMED;
+        if (scan->failed) {
+            return FAIL_NO_MEMORY(error);
+        }
         if (scan->at < scan->end || source->at_end) {
             return true;
         }
@@ -74,6 +77,7 @@ static void sample_fields(const struct records *records, struct fields *fields) 
         }
         scan.at = scan.at ? scan.at + gap_length(scan.at) : NULL;
     }
+    fields->failed |= scan.failed;
 }
 
 /* The key of a list of objects in a file's only record, which is then a wrapper around the real ones. Else empty. */

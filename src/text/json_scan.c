@@ -126,6 +126,7 @@ static bool scan_pair(struct json_scan *scan, const struct position *position) {
     if (is_wanted(position)) {
         json_unescape(&key, &unescaped);
     }
+    scan->failed |= unescaped.failed;
     bool ok = scan_member(scan, position, key, true);
     buffer_free(&unescaped);
     return ok;

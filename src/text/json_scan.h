@@ -22,6 +22,7 @@ struct json_scan {
     struct fields *fields; /* notes every string, unless it is NULL */
     struct json_found found[MOST_FIELDS_READ];
     const char *fault;
+    bool failed; /* there was no memory for a key, so a field may seem to be missing */
 };
 
 /* Leaves `at` after the value, or at the fault. A fault at `end` means that the value may go on. */

@@ -84,7 +84,7 @@ static bool take_text(struct live *live, struct span text, snug_error *error) {
         }
         ok = ok && (end == text.length || deliver(live, line->length, true, error));
     }
-    return ok;
+    return ok && buffer_check(line, error);
 }
 
 static bool read_more(struct live *live, snug_error *error) {

@@ -242,7 +242,8 @@ static bool choose_fields(struct parquet *parquet, snug_error *error) {
     }
     for (int i = 0; i < reader->field_count; i++) {
         if (parquet->wanted[i].length == 0) {
-            return fields_refuse_unknown(&parquet->fields, reader, parquet->paths[i], error);
+            return buffer_check(&parquet->wanted[i], error) &&
+                   fields_refuse_unknown(&parquet->fields, reader, parquet->paths[i], error);
         }
     }
     for (int i = 1; i < reader->field_count; i++) {

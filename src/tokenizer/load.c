@@ -74,6 +74,7 @@ static json_t *parse_around_lists(struct span text, const char *path, struct mod
         copy_around(&rest, &from, &scan.found[!merges_first]);
     }
     buffer_append(&rest, from, scan.end - from);
+    rest.failed |= scan.failed;
     json_t *json = buffer_check(&rest, error) ? json_parse_object(rest.data, rest.length,
                                                                   JSON_DECODE_INT_AS_REAL | JSON_ALLOW_NUL, path, error)
                                               : NULL;

@@ -154,6 +154,9 @@ static bool read_bpe(struct loading *loading, snug_error *error) {
     }
     loading->bytes.length = 0;
     append_spelled(loading, span_of(json_text_or(settings, "unk_token", "")));
+    if (!buffer_check(&loading->bytes, error)) {
+        return false;
+    }
     tokenizer->unknown_token = tokenizer_find(tokenizer, buffer_text(&loading->bytes), loading->bytes.length);
     tokenizer->fuses_unknown = json_is_true(json_object_get(settings, "fuse_unk"));
     tokenizer->prefers_whole_words = json_is_true(json_object_get(settings, "ignore_merges"));
