@@ -109,6 +109,7 @@ bool folder_remove(const char *path, snug_error *error) {
     if (is_visible(path_name(path)) && !path_is_regular(path)) {
         /* Hidden first, so that a kill leaves no half-removed folder under a name that promises a whole one. */
         doomed = path_unfinished(path_format("%s.old", path).text);
+        folder_discard(doomed.text); /* what an earlier kill left there would block the name */
         if (rename(path, doomed.text) != 0) {
             return errno == ENOENT || file_fail("remove", path, SNUG_FAILED, error);
         }

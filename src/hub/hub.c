@@ -89,8 +89,16 @@ static struct path absence_mark(const struct repository *repository, const char 
     return path_format("%s/%s/%s", part_of(repository, ".no_exist").text, repository->commit.text, name);
 }
 
+static bool already_says(const char *path, const char *text) {
+    struct path word;
+    snug_error ignored;
+    return path_exists(path) && read_first_word(path, &word, &ignored) && strcmp(word.text, text) == 0;
+}
+
+/* Processes that fetch at once share the unfinished file, which only the first of them can rename. */
 static bool write_small(const char *path, const char *text, snug_error *error) {
-    return folder_create(path_parent(path).text, error) && file_replace(path, text, (int64_t)strlen(text), error);
+    return folder_create(path_parent(path).text, error) &&
+           (file_replace(path, text, (int64_t)strlen(text), error) || already_says(path, text));
 }
 
 /* The lock is the one that the hub's own programs take. */
