@@ -51,15 +51,16 @@ static json_t *follow_key(struct word_rules *rules, const char *key, const json_
 bool word_rules_from_yaml(struct word_rules *rules, json_t *configuration, json_t *fates, snug_error *error) {
     static const char *const types[] = {[WORDS_SPACE] = "SpaceTokenizer",
                                         [WORDS_CONSERVATIVE] = "OpenNMTTokenizer",
-                                        "",
                                         [WORDS_CHAR] = "CharacterTokenizer"};
     bool ok = true;
     *rules = (struct word_rules){WORDS_CONSERVATIVE};
     if (!json_lacks(configuration, "type")) {
         bool is_known = false;
         for (int i = 0; i < COUNT_OF(types); i++) {
-            rules->mode = json_text_is(configuration, "type", types[i]) ? (enum word_mode)i : rules->mode;
-            is_known |= json_text_is(configuration, "type", types[i]);
+            if (types[i] && json_text_is(configuration, "type", types[i])) {
+                rules->mode = (enum word_mode)i;
+                is_known = true;
+            }
         }
         ok = json_put(fates, "type", json_boolean(is_known), error);
         configuration = json_object_get(configuration, "params");
