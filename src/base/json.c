@@ -7,9 +7,9 @@
 #include <string.h>
 
 json_t *json_parse_object(const char *text, int64_t length, size_t flags, const char *origin, snug_error *error) {
-    int64_t mark = length >= 3 && memcmp(text, "\xEF\xBB\xBF", 3) == 0 ? 3 : 0;
+    struct span body = span_after_byte_order_mark((struct span){text, length});
     json_error_t cause;
-    json_t *json = json_loadb(text + mark, (size_t)(length - mark), flags, &cause);
+    json_t *json = json_loadb(body.text, (size_t)body.length, flags, &cause);
     if (!json) {
         /* Jansson leaves the text empty when it runs out of memory in some places. */
         bool no_memory = cause.text[0] == '\0' || json_error_code(&cause) == json_error_out_of_memory;

@@ -1,3 +1,4 @@
+/* The median, which sums up timings without heeding the odd slow one. */
 #pragma once
 
 #include <stdint.h>

@@ -33,6 +33,13 @@ static inline bool spans_equal(struct span a, struct span b) {
     return a.length == b.length && span_starts_with(a, b);
 }
 
+#define BYTE_ORDER_MARK "\xEF\xBB\xBF"
+
+static inline struct span span_after_byte_order_mark(struct span span) {
+    struct span mark = span_of(BYTE_ORDER_MARK);
+    return span_starts_with(span, mark) ? span_between(span, mark.length, span.length) : span;
+}
+
 /* Where `part` first starts at or after `from`, or else the span's length. */
 static inline int64_t span_find(struct span span, int64_t from, struct span part) {
     const char *found = memmem(span.text + from, (size_t)(span.length - from), part.text, (size_t)part.length);

@@ -1,3 +1,4 @@
+/* The version, which the build defines. */
 #include "snug.h"
 
 const char *snug_version(void) {

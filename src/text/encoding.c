@@ -1,6 +1,7 @@
 #include "text/encoding.h"
 
 #include "base/numbers.h"
+#include "base/span.h"
 #include "text/utf8.h"
 
 #include <errno.h>
@@ -41,7 +42,7 @@ static const char *take_byte_order_mark(struct undecoded *head) {
         const char *bytes;
         int length;
         const char *name;
-    } marks[] = {{"\xEF\xBB\xBF", 3, "UTF-8"},
+    } marks[] = {{BYTE_ORDER_MARK, 3, "UTF-8"},
                  {"\xFF\xFE\0\0", 4, "UTF-32LE"},
                  {"\0\0\xFE\xFF", 4, "UTF-32BE"},
                  {"\xFF\xFE", 2, "UTF-16LE"},

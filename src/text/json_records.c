@@ -18,7 +18,7 @@ enum outcome { RECORD_WHOLE, RECORD_MALFORMED, RECORD_TOO_LONG };
 /* Space, commas, and the BOMs of files that were joined. */
 static int64_t gap_length(const char *text) {
     const char *at = text;
-    while (json_is_space(*at) || *at == ',' || (*at == '\xEF' && strncmp(at, "\xEF\xBB\xBF", 3) == 0)) {
+    while (json_is_space(*at) || *at == ',' || (*at == '\xEF' && strncmp(at, BYTE_ORDER_MARK, 3) == 0)) {
         at += *at == '\xEF' ? 3 : 1;
     }
     return at - text;
@@ -251,9 +251,7 @@ static bool read_record(struct records *records, snug_error *error) {
 
 bool read_json_records(struct reader *reader, snug_error *error) {
     struct source *source = &reader->source;
-    if (!memchr(source_text(source), '\n', (size_t)source_length(source)) && strchr(source_text(source), '\r')) {
-        source->line_end = '\r';
-    }
+    source_find_line_end(source);
     bool ok = skip_gap(source, error);
     if (ok && source_length(source) == 0) {
         reader_warn_once(reader, "the file is empty.");

@@ -8,7 +8,7 @@
 #include <string.h>
 #include <strings.h>
 
-enum { MOST_LISTED_INDEX = 4, LONGEST_KEY = 256, REPLACEMENT = 0xFFFD };
+enum { MOST_JSON_DEPTH = 256, MOST_LISTED_INDEX = 4, LONGEST_KEY = 256, REPLACEMENT = 0xFFFD };
 
 /* Where a value lies in its record. */
 struct position {

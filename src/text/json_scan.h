@@ -4,8 +4,6 @@
 
 #include "text/fields.h"
 
-enum { MOST_JSON_DEPTH = 256 };
-
 enum json_kind { JSON_KIND_MISSING, JSON_KIND_NULL, JSON_KIND_WORD, JSON_KIND_STRING, JSON_KIND_CONTAINER };
 
 struct json_found {
@@ -16,7 +14,7 @@ struct json_found {
 
 struct json_scan {
     const char *at;
-    const char *end; /* a zero byte is there */
+    const char *end; /* a zero byte is there, unless the value is known to end before */
     /* Keys and indexes joined by dots; "" for the value itself, and NULL after the last. */
     const char *paths[MOST_FIELDS_READ];
     struct fields *fields; /* notes every string, unless it is NULL */

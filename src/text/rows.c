@@ -1,6 +1,6 @@
 #include "text/rows.h"
 
-#include "text/formats.h"
+#include "text/reader.h"
 
 #include <string.h>
 

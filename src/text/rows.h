@@ -2,7 +2,6 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "text/reader.h"
 
 enum { MOST_COLUMNS = 10000 };
 

@@ -5,7 +5,6 @@
 #include "text/fields.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 struct table {
     struct reader *reader;
@@ -45,7 +44,7 @@ static int64_t find_column(const struct table *table, const char *wanted) {
     int64_t found = -1;
     for (int64_t i = table->row.count - 1; table->layout.has_header && i >= 0; i--) {
         struct span name = table->row.cells[i].span;
-        if (name.length == (int64_t)strlen(wanted) && memcmp(name.text, wanted, strlen(wanted)) == 0) {
+        if (spans_equal(name, span_of(wanted))) {
             return i;
         }
         found = field_name_matches(name, wanted) ? i : found;
@@ -140,9 +139,8 @@ static bool choose_columns(struct table *table, snug_error *error) {
 
 static bool repeats_header(const struct table *table) {
     struct span row = without_line_end(source_text(&table->reader->source), table->row.length);
-    int64_t mark = strncmp(row.text, "\xEF\xBB\xBF", 3) == 0 ? 3 : 0;
-    return table->layout.has_header && table->row.count > 1 && row.length - mark == table->header.length &&
-           memcmp(row.text + mark, table->header.data, (size_t)table->header.length) == 0;
+    return table->layout.has_header && table->row.count > 1 &&
+           spans_equal(span_after_byte_order_mark(row), buffer_span(&table->header));
 }
 
 static bool add_row(struct table *table, snug_error *error) {

@@ -1,6 +1,5 @@
 #include "tokenizer/classes.h"
 
-#include "base/numbers.h"
 #include "text/utf8.h"
 
 struct range {

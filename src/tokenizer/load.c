@@ -61,9 +61,8 @@ static void copy_around(struct buffer *rest, const char **from, const struct jso
 
 /* Parses all but the model's lists. What cannot be scanned is left whole, for Jansson to say what is wrong. */
 static json_t *parse_around_lists(struct span text, const char *path, struct model_text *model, snug_error *error) {
-    struct json_scan scan = {text.text + (span_starts_with(text, span_of("\xEF\xBB\xBF")) ? 3 : 0),
-                             text.text + text.length,
-                             {"model.vocab", "model.merges"}};
+    struct json_scan scan = {
+        span_after_byte_order_mark(text).text, text.text + text.length, {"model.vocab", "model.merges"}};
     struct buffer rest = {0};
     const char *from = text.text;
     if (utf8_valid_length(text.text, text.length) == text.length && json_scan_value(&scan)) {

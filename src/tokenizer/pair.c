@@ -13,7 +13,8 @@ bool is_tokenizer_file(const char *name) {
     return is_one;
 }
 
-struct path side_tokenizer_path(const char *path, enum language language) {
+/* The file of one side that lies beside the tokenizer.json `path`, or an empty path. */
+static struct path side_tokenizer_path(const char *path, enum language language) {
     struct path folder = path_parent(path);
     struct path source = path_join(folder.text, tokenizer_file_names[LANGUAGE_SOURCE]);
     if (strcmp(path_name(path), TOKENIZER_NAME) != 0 || !path_exists(source.text)) {

@@ -31,8 +31,6 @@ static inline const struct tokenizer *tokenizer_for(const struct tokenizers *tok
 }
 
 bool is_tokenizer_file(const char *name);
-/* The file of one side that lies beside the tokenizer.json `path`, or an empty path. */
-struct path side_tokenizer_path(const char *path, enum language language);
 /* Loads `path`, or the two beside it. tokenizers_free is due either way. */
 MUST_CHECK bool tokenizers_load(struct tokenizers *tokenizers, const char *path, snug_error *error);
 /* Adds `path`, and the two beside it if they are there. */

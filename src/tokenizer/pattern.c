@@ -2,7 +2,6 @@
 
 #include "base/format.h"
 #include "base/numbers.h"
-#include "text/utf8.h"
 #include "tokenizer/classes.h"
 
 static pcre2_code *compile(const char *text, uint32_t flags, const char *shown, snug_error *error) {

@@ -1,7 +1,5 @@
 #include "tokenizer/template.h"
 
-#include "base/numbers.h"
-
 static bool add_id(const struct tokenizer *tokenizer, struct token_list *list, const json_t *json, snug_error *error) {
     int64_t id = 0;
     return json_whole(json, 0, tokenizer->token_count - 1, &id)

@@ -3,5 +3,5 @@
 
 #include "tokenizer/tokenizer.h"
 
-/* Sets `opening`, `closing` and `end_token`, once all tokens are there. */
+/* Sets `opening`, `closing`, and the start and end tokens, once all tokens are there. */
 MUST_CHECK bool template_read(struct tokenizer *tokenizer, const json_t *json, snug_error *error);

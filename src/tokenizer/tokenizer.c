@@ -4,8 +4,6 @@
 #include "base/memory.h"
 #include "base/numbers.h"
 
-#include <string.h>
-
 struct path tokenizer_path(const char *path) {
     return path_is_folder(path) ? path_join(path, TOKENIZER_NAME) : path_format("%s", path);
 }

@@ -3,7 +3,6 @@
 #include "tokenizer/model.h"
 
 #include "base/memory.h"
-#include "base/numbers.h"
 #include "text/utf8.h"
 
 /* The best way to reach a position in the word. */
