@@ -18,32 +18,44 @@ struct path draft_path(const char *path) {
 }
 
 /* Chunks may be cut otherwise by another version. */
-static bool take_up(struct draft *draft, const char *folder, const json_t *saved) {
+static bool read_progress(const json_t *saved, const json_t *recipe, struct progress *progress) {
     const json_t *numbers = json_object_get(saved, "numbers");
-    snug_error ignored;
-    if (!json_text_is(saved, "version", SNUG_VERSION) || !json_equal(json_object_get(saved, "recipe"), draft->recipe) ||
-        json_array_size(numbers) != PROGRESS_NUMBERS ||
-        sealed_check_files(folder, json_object_get(saved, "files"), INT64_MAX, &ignored) != SEALED_WHOLE) {
-        return false;
-    }
     int64_t values[PROGRESS_NUMBERS];
     for (size_t i = 0; i < PROGRESS_NUMBERS; i++) {
         values[i] = json_integer_value(json_array_get(numbers, i));
     }
-    memcpy(&draft->progress, values, sizeof values);
-    draft->valid_share = json_number_value(json_object_get(saved, "valid_share"));
-    return json_text_is(saved, "xxh3", hash_text(hash_bytes(values, sizeof values)).text);
+    memcpy(progress, values, sizeof values);
+    return json_text_is(saved, "version", SNUG_VERSION) && json_equal(json_object_get(saved, "recipe"), recipe) &&
+           json_array_size(numbers) == PROGRESS_NUMBERS &&
+           json_text_is(saved, "xxh3", hash_text(hash_bytes(values, sizeof values)).text);
+}
+
+/* Fails if this process cannot read the draft, which says nothing against the work that it holds. */
+static bool take_up(struct draft *draft, const char *folder, json_t **saved, snug_error *error) {
+    struct path path = path_join(folder, PROGRESS_NAME);
+    struct progress progress;
+    if (!path_is_regular(path.text)) {
+        return true;
+    }
+    *saved = json_read_object(path.text, 0, error);
+    if (!read_progress(*saved, draft->recipe, &progress)) {
+        return *saved || error->status == SNUG_INVALID;
+    }
+    enum sealed_state state = sealed_check_files(folder, json_object_get(*saved, "files"), INT64_MAX, error);
+    if (state == SEALED_WHOLE) {
+        draft->is_saved = true;
+        draft->progress = progress;
+        draft->valid_share = json_number_value(json_object_get(*saved, "valid_share"));
+    }
+    return state != SEALED_UNREADABLE;
 }
 
 bool draft_open(struct draft *draft, const char *path, json_t *recipe, snug_error *error) {
     struct path folder = draft_path(path);
-    json_t *saved = json_read_object(path_join(folder.text, PROGRESS_NAME).text, 0, error);
+    json_t *saved = NULL;
     *draft = (struct draft){.recipe = recipe};
-    draft->is_saved = take_up(draft, folder.text, saved);
-    if (!draft->is_saved) {
-        draft->progress = (struct progress){0};
-    }
-    bool ok = sealed_continue(&draft->folder, path, folder.text,
+    bool ok = take_up(draft, folder.text, &saved, error) &&
+              sealed_continue(&draft->folder, path, folder.text,
                               draft->is_saved ? json_object_get(saved, "files") : NULL, error);
     json_decref(saved);
     for (int part = 0; ok && part < PART_COUNT; part++) {

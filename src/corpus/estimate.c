@@ -121,6 +121,16 @@ static bool sample_each_kind(struct survey *survey, struct inputs *inputs, const
     return ok;
 }
 
+/* A plan needs no tokenizer, so it does without one that is missing or unusable. */
+static bool create_encoders(struct survey *survey, struct tokenizers *tokenizers, const char *path, snug_error *error) {
+    snug_error problem;
+    if (tokenizers_load(tokenizers, path, &problem)) {
+        return encoders_create(&survey->encoders, tokenizer_for(tokenizers, LANGUAGE_SOURCE), &tokenizers->target,
+                               error);
+    }
+    return problem.status == SNUG_INVALID || FAIL(error, problem.status, "%s", problem.message);
+}
+
 bool estimate_files(struct inputs *inputs, const struct reading *reading, const struct lexicon *lexicon,
                     struct data_size *size, snug_error *error) {
     for (int64_t i = 0; i < inputs->count; i++) {
@@ -130,12 +140,9 @@ bool estimate_files(struct inputs *inputs, const struct reading *reading, const 
     }
     struct survey survey = {0};
     struct tokenizers tokenizers = {0};
-    snug_error absent;
     *size = (struct data_size){0};
-    bool ok =
-        (!lexicon->tokenizer.text[0] || !tokenizers_load(&tokenizers, lexicon->tokenizer.text, &absent) ||
-         encoders_create(&survey.encoders, tokenizer_for(&tokenizers, LANGUAGE_SOURCE), &tokenizers.target, error)) &&
-        sample_each_kind(&survey, inputs, reading, lexicon->sizes[LANGUAGE_TARGET], size, error);
+    bool ok = (!lexicon->tokenizer.text[0] || create_encoders(&survey, &tokenizers, lexicon->tokenizer.text, error)) &&
+              sample_each_kind(&survey, inputs, reading, lexicon->sizes[LANGUAGE_TARGET], size, error);
     token_list_free(&survey.ids);
     encoders_free(&survey.encoders);
     tokenizers_free(&tokenizers);

@@ -26,7 +26,7 @@ struct loader {
 };
 
 static int64_t ids_per_example(const struct batching *batching) {
-    return (batching->pairs ? 2 : 1) * batching->context + 1;
+    return loader_ids_per_example(batching->context, batching->pairs > 0);
 }
 
 static bool locate(const struct loader *loader, int64_t example, struct pair_place *place, snug_error *error) {

@@ -25,8 +25,12 @@ void loader_advance(struct loader *loader);
 void loader_seek(struct loader *loader, int64_t example);
 void loader_free(struct loader *loader);
 
+static inline int64_t loader_ids_per_example(int64_t context, bool has_pairs) {
+    return (has_pairs ? 2 : 1) * context + 1;
+}
+
 /* Its memory, for each example of a group. */
 static inline int64_t loader_bytes_per_example(int64_t context, bool has_pairs) {
-    return LOADER_DEPTH *
-           (((has_pairs ? 2 : 1) * context + 1) * (int64_t)sizeof(int32_t) + 2 * (int64_t)sizeof(struct example));
+    return LOADER_DEPTH * (loader_ids_per_example(context, has_pairs) * (int64_t)sizeof(int32_t) +
+                           2 * (int64_t)sizeof(struct example));
 }

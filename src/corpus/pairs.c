@@ -55,8 +55,9 @@ bool store_read_validation(const struct store *store, int64_t count, piece_handl
             struct span texts[1 + MOST_REFERENCES] = {0};
             struct piece piece;
             ok = buffer_check(&record, error) &&
-                 (split_pair(buffer_span(&record), texts, &piece) || refuse_damage(store, error)) &&
-                 handle(context, &piece, error);
+                 (split_pair(buffer_span(&record), texts, &piece) || refuse_damage(store, error));
+            *input_failed = !ok;
+            ok = ok && handle(context, &piece, error);
             buffer_clear(&record);
             count--;
         }

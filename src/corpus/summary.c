@@ -38,7 +38,8 @@ static json_int_t quantile(const struct counts *counts, int64_t documents, doubl
 
 static json_t *pairs_json(const struct counts *counts) {
     int64_t source_tokens = counts->tokens[SIDE_TRAIN] - counts->target_tokens[SIDE_TRAIN];
-    int64_t words = counts->target_tokens[SIDE_TRAIN] - counts->pairs[SIDE_TRAIN]; /* without end tokens */
+    /* Without end tokens, which may be all that answers have. */
+    int64_t words = max64(counts->target_tokens[SIDE_TRAIN] - counts->pairs[SIDE_TRAIN], 1);
     // clang-format off
     return json_pack("{sI sI sI sI sf sf}",
                      "train", (json_int_t)counts->pairs[SIDE_TRAIN],
@@ -58,6 +59,10 @@ json_t *summary_json(const struct counts *counts, const struct tally *read, int6
         tally.dropped[reason] += counts->dropped[reason];
     }
     int64_t measured = tally.documents - counts->pairs[SIDE_VALID];
+    json_t *pairs = NULL;
+    if (counts->pairs[SIDE_TRAIN] > 0 && !(pairs = pairs_json(counts))) {
+        return NULL;
+    }
     // clang-format off
     return json_pack("{sI sI sI s{sI sI sI sI} sI sI sf sI s{sI sI sI sI} so*}",
                      "documents", (json_int_t)tally.documents,
@@ -77,7 +82,7 @@ json_t *summary_json(const struct counts *counts, const struct tally *read, int6
                          "median", quantile(counts, measured, 0.5),
                          "p95", quantile(counts, measured, 0.95),
                          "longest", (json_int_t)counts->longest,
-                     "pairs", counts->pairs[SIDE_TRAIN] > 0 ? pairs_json(counts) : NULL);
+                     "pairs", pairs);
     // clang-format on
 }
 
