@@ -133,11 +133,11 @@ json_t *model_config_json(const struct model_config *config, int end_token) {
                 : config->begin_token       ? config->begin_token - 1
                                             : end_token;
     json_t *common =
-        json_pack("{sssssososo*so*}", "model_type", config->family->model_type, "dtype", "float32", "bos_token_id",
-                  begin < 0 ? json_null() : json_integer(begin), "eos_token_id", end_tokens_json(config, end_token),
-                  "snug_beam", config->beam ? json_integer(config->beam) : NULL, "snug_length_penalty",
-                  config->beam ? json_real(config->length_penalty) : NULL);
-    if (json_object_update_new(json, common) != 0) {
+        json_pack("{sssssoso}", "model_type", config->family->model_type, "dtype", "float32", "bos_token_id",
+                  begin < 0 ? json_null() : json_integer(begin), "eos_token_id", end_tokens_json(config, end_token));
+    if (json_object_update_new(json, common) != 0 ||
+        (config->beam && json_object_update_new(json, json_pack("{sisf}", "snug_beam", config->beam,
+                                                                "snug_length_penalty", config->length_penalty)) != 0)) {
         json_decref(json);
         return NULL;
     }

@@ -58,12 +58,14 @@ static bool read_scaling(const json_t *json, struct rotary *rotary, snug_error *
     bool is_yarn = rotary->scaling == ROTARY_YARN;
     rotary->few_turns = 1;
     rotary->many_turns = is_yarn ? YARN_MANY_TURNS : LLAMA3_MANY_TURNS;
-    if (!config_positive(json, "factor", &rotary->factor, error)) {
+    int original = (int)rotary->original_positions;
+    if (!config_positive(json, "factor", &rotary->factor, error) ||
+        !config_integer(json, "original_max_position_embeddings", MOST_CONTEXT, &original, error)) {
         return false;
     }
+    rotary->original_positions = original;
     rotary->amplitude = is_yarn ? yarn_amplitude(rotary->factor) : 1;
-    return config_positive(json, "original_max_position_embeddings", &rotary->original_positions, error) &&
-           config_positive(json, is_yarn ? "beta_slow" : "low_freq_factor", &rotary->few_turns, error) &&
+    return config_positive(json, is_yarn ? "beta_slow" : "low_freq_factor", &rotary->few_turns, error) &&
            config_positive(json, is_yarn ? "beta_fast" : "high_freq_factor", &rotary->many_turns, error) &&
            config_positive(json, "attention_factor", &rotary->amplitude, error) &&
            config_requires(json, "truncate", true, error) &&

@@ -137,7 +137,6 @@ static bool read_config(const json_t *json, struct model_config *config, snug_er
     *config = (struct model_config)SHAPE(50265, 12, 1024, 16, 0.1, 0.0);
     config->positions = 1024;
     bool ok = read_vocabularies(json, config, error) &&
-
               config_integer(json, "max_position_embeddings", MOST_CONTEXT, &config->positions, error) &&
               config_integer(json, "d_model", MOST_WIDTH, &config->width, error) &&
               read_both(json, "layers", MOST_LAYERS, &config->layers, error) &&
@@ -156,33 +155,37 @@ static bool read_config(const json_t *json, struct model_config *config, snug_er
 static json_t *write_config(const struct model_config *config) {
     bool has_two = config->source_vocabulary > 0;
     // clang-format off
-    return json_pack("{s[s] sb ss sb sI si si si si si si si si sf sf sf sb si si sn sb sb so* so* so*}",
-                     "architectures", "PegasusForConditionalGeneration",
-                     "is_encoder_decoder", true,
-                     "activation_function", "relu",
-                     "scale_embedding", true,
-                     "vocab_size", (json_int_t)(has_two ? config->joined.count : config->vocabulary),
-                     "max_position_embeddings", config->positions,
-                     "d_model", config->width,
-                     "encoder_layers", config->layers,
-                     "decoder_layers", config->layers,
-                     "encoder_attention_heads", config->heads,
-                     "decoder_attention_heads", config->heads,
-                     "encoder_ffn_dim", config->ffn,
-                     "decoder_ffn_dim", config->ffn,
-                     "dropout", config->residual_dropout,
-                     "attention_dropout", config->attention_dropout,
-                     "activation_dropout", config->ffn_dropout,
-                     "tie_word_embeddings", has_one_table(config),
-                     "decoder_start_token_id", config->start_token,
-                     "pad_token_id", config->start_token, /* where CTranslate2 starts from */
-                     "forced_eos_token_id",
-                     "normalize_before", true, /* these two are for CTranslate2's converter */
-                     "normalize_embedding", false,
-                     "snug_source_vocab_size", has_two ? json_integer(config->source_vocabulary) : NULL,
-                     "snug_target_vocab_size", has_two ? json_integer(config->vocabulary) : NULL,
-                     "snug_tied_head", has_two ? json_boolean(config->tied) : NULL);
+    json_t *json = json_pack("{s[s] sb ss sb sI si si si si si si si si sf sf sf sb si si sn sb sb}",
+                             "architectures", "PegasusForConditionalGeneration",
+                             "is_encoder_decoder", true,
+                             "activation_function", "relu",
+                             "scale_embedding", true,
+                             "vocab_size", (json_int_t)(has_two ? config->joined.count : config->vocabulary),
+                             "max_position_embeddings", config->positions,
+                             "d_model", config->width,
+                             "encoder_layers", config->layers,
+                             "decoder_layers", config->layers,
+                             "encoder_attention_heads", config->heads,
+                             "decoder_attention_heads", config->heads,
+                             "encoder_ffn_dim", config->ffn,
+                             "decoder_ffn_dim", config->ffn,
+                             "dropout", config->residual_dropout,
+                             "attention_dropout", config->attention_dropout,
+                             "activation_dropout", config->ffn_dropout,
+                             "tie_word_embeddings", has_one_table(config),
+                             "decoder_start_token_id", config->start_token,
+                             "pad_token_id", config->start_token, /* where CTranslate2 starts from */
+                             "forced_eos_token_id",
+                             "normalize_before", true, /* these two are for CTranslate2's converter */
+                             "normalize_embedding", false);
     // clang-format on
+    if (has_two && json_object_update_new(json, json_pack("{sisisb}", "snug_source_vocab_size",
+                                                          config->source_vocabulary, "snug_target_vocab_size",
+                                                          config->vocabulary, "snug_tied_head", config->tied)) != 0) {
+        json_decref(json);
+        return NULL;
+    }
+    return json;
 }
 
 const struct family transformer_family = {
