@@ -54,19 +54,28 @@ static int64_t count_lines(const struct conversion *conversion, const char *name
     return ok ? lines : 0;
 }
 
-static void warn_of_sentences(const struct conversion *conversion, struct label batch, double update) {
+/* A sentence after a space, or nothing for a run whose length is not in updates. */
+static struct path epochs_text(const struct conversion *conversion, double update) {
     enum { EXAMPLE_PAIRS = 2000 * 1000 };
+    double steps = option_number(conversion, "steps");
+    if (steps == 0) {
+        return (struct path){{0}};
+    }
     const char *source = json_text_or(json_object_get(conversion->options, "source"), "value", "");
     int64_t pairs = count_lines(conversion, source);
-    double epochs = option_number(conversion, "steps") * update / (double)(pairs ? pairs : EXAMPLE_PAIRS);
+    double epochs = steps * update / (double)(pairs ? pairs : EXAMPLE_PAIRS);
     struct path corpus = pairs ? path_format("the %s pairs of %s", format_count(pairs).text, source)
                                : path_format("a corpus of 2 million pairs");
+    return path_format(" Its %s updates are then %s epochs of %s.", format_count((int64_t)steps).text,
+                       epochs < 10 ? format_label("%.2g", epochs).text : format_count(llround(fmin(epochs, 1e18))).text,
+                       corpus.text);
+}
+
+static void warn_of_sentences(const struct conversion *conversion, struct label batch, double update) {
     report(conversion->observer, SNUG_EVENT_WARNING,
-           "%s looks meant as tokens, but it counts sentences. Its %s updates are then %s epochs of %s.\n"
+           "%s looks meant as tokens, but it counts sentences.%s\n"
            "It runs as it is. If tokens were meant, change batch-examples to batch-tokens.",
-           batch.text, format_count((int64_t)option_number(conversion, "steps")).text,
-           epochs < 10 ? format_label("%.2g", epochs).text : format_count(llround(fmin(epochs, 1e18))).text,
-           corpus.text);
+           batch.text, epochs_text(conversion, update).text);
 }
 
 static void convert_batch(struct conversion *conversion) {

@@ -168,6 +168,7 @@ bool option_set(snug_options *options, const struct option_spec *spec, const cha
     }
     const struct option_spec *rival = parsed.known ? option_given_rival(options, spec) : NULL;
     if (rival) {
+        names_free(&option->texts); /* beside a rival, it can have had none before */
         return FAIL(error, SNUG_INVALID, "give %s%s or %s%s, not both.", dashes, rival->name, dashes, spec->name);
     }
     *option = parsed;

@@ -187,9 +187,11 @@ static void append_texts(struct buffer *text, const struct option_spec *spec, co
     buffer_print(text, "%s", texts->count > 1 ? "[" : "");
     for (int64_t i = 0; i < texts->count; i++) {
         const char *item = texts->items[i];
-        struct path shown = option_is_path(spec, item, item) ? path_absolute(item) : path_format("%s", item);
+        bool is_path = option_is_path(spec, item, item);
+        struct path absolute = is_path ? path_absolute(item) : (struct path){{0}};
+        const char *shown = is_path ? absolute.text : item; /* a text may be longer than any path */
         buffer_print(text, "%s", i > 0 ? ", " : "");
-        buffer_append_quoted(text, shown.text, (int64_t)strlen(shown.text));
+        buffer_append_quoted(text, shown, (int64_t)strlen(shown));
     }
     buffer_print(text, "%s", texts->count > 1 ? "]" : "");
 }
