@@ -11,5 +11,5 @@ const struct cli_command bench_command = {
     .example = "snug bench --arch gpt2 --context 256 --memory 1G",
     .takes_options = true,
     .takes_operand = true,
-    .on_run_file = snug_bench,
+    .call = snug_bench,
 };

@@ -16,8 +16,8 @@ struct cli_command {
     const char *operands_option; /* or any number, which are the values of this option */
     /* `options` and `operand` may be NULL, where the command takes or was given none. */
     snug_status (*run)(snug_options *options, const char *operand, struct console *console, snug_error *error);
-    /* In place of `run`, if the operand is a run file and the library does all the rest. */
-    snug_status (*on_run_file)(const snug_options *options, const snug_observer *observer, snug_error *error);
+    /* In place of `run`, if the library does it all. An operand is then a run file. */
+    snug_status (*call)(const snug_options *options, const snug_observer *observer, snug_error *error);
 };
 
 extern const struct cli_command train_command, plan_command, bench_command, prepare_command, peek_command,

@@ -1,10 +1,4 @@
 #include "cli.h"
-#include "console.h"
-
-static snug_status run(snug_options *options, const char *operand, struct console *console, snug_error *error) {
-    (void)operand;
-    return snug_doctor(options, &console->observer, error);
-}
 
 const struct cli_command doctor_command = {
     .name = "doctor",
@@ -15,5 +9,5 @@ const struct cli_command doctor_command = {
         "it has, and compares the results with the CPU's. Exits with 1 if any differ.",
     .example = "snug doctor --device cuda:0",
     .takes_options = true,
-    .run = run,
+    .call = snug_doctor,
 };

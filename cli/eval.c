@@ -1,10 +1,4 @@
 #include "cli.h"
-#include "console.h"
-
-static snug_status run(snug_options *options, const char *operand, struct console *console, snug_error *error) {
-    (void)operand;
-    return snug_eval(options, &console->observer, error);
-}
 
 const struct cli_command eval_command = {
     .name = "eval",
@@ -15,5 +9,5 @@ const struct cli_command eval_command = {
         "predicted once. Nothing is added to a single document. Pairs are also translated and scored.",
     .example = "snug eval --model run/model --data test.txt",
     .takes_options = true,
-    .run = run,
+    .call = snug_eval,
 };

@@ -1,10 +1,4 @@
 #include "cli.h"
-#include "console.h"
-
-static snug_status run(snug_options *options, const char *operand, struct console *console, snug_error *error) {
-    (void)operand;
-    return snug_export(options, &console->observer, error);
-}
 
 const struct cli_command export_command = {
     .name = "export",
@@ -15,5 +9,5 @@ const struct cli_command export_command = {
         "time, so the model need not fit in memory, and it replaces nothing.",
     .example = "snug export --model run/model --out tuned.gguf --precision fp16",
     .takes_options = true,
-    .run = run,
+    .call = snug_export,
 };

@@ -1,10 +1,4 @@
 #include "cli.h"
-#include "console.h"
-
-static snug_status run(snug_options *options, const char *operand, struct console *console, snug_error *error) {
-    (void)operand;
-    return snug_import(options, &console->observer, error);
-}
 
 const struct cli_command import_command = {
     .name = "import",
@@ -16,5 +10,5 @@ const struct cli_command import_command = {
     .example = "snug import config.yml --arch transformer-big > snug.yml",
     .takes_options = true,
     .operands_option = "config",
-    .run = run,
+    .call = snug_import,
 };

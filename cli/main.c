@@ -54,7 +54,7 @@ static snug_status run_command(const struct cli_command *command, const struct a
     }
     snug_status status =
         arguments->operand ? snug_options_load(arguments->options, arguments->operand, error) : SNUG_OK;
-    return status == SNUG_OK ? command->on_run_file(arguments->options, &console->observer, error) : status;
+    return status == SNUG_OK ? command->call(arguments->options, &console->observer, error) : status;
 }
 
 /* `words` starts with the command's name. */

@@ -1,10 +1,4 @@
 #include "cli.h"
-#include "console.h"
-
-static snug_status run(snug_options *options, const char *operand, struct console *console, snug_error *error) {
-    (void)operand;
-    return snug_peek(options, &console->observer, error);
-}
 
 const struct cli_command peek_command = {
     .name = "peek",
@@ -13,5 +7,5 @@ const struct cli_command peek_command = {
     .description = "Says how each file was understood, and shows the start of the first five documents.",
     .example = "snug peek --data reviews.csv",
     .takes_options = true,
-    .run = run,
+    .call = snug_peek,
 };

@@ -11,5 +11,5 @@ const struct cli_command plan_command = {
     .example = "snug plan --arch gpt2-large --tokens 1B --hardware rtx-3090 --hardware 2xrtx-3060",
     .takes_options = true,
     .takes_operand = true,
-    .on_run_file = snug_plan,
+    .call = snug_plan,
 };

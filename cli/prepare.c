@@ -9,5 +9,5 @@ const struct cli_command prepare_command = {
     .example = "snug prepare --data reviews.csv --vocab-size 8192 --out reviews",
     .takes_options = true,
     .takes_operand = true,
-    .on_run_file = snug_prepare,
+    .call = snug_prepare,
 };

@@ -1,10 +1,4 @@
 #include "cli.h"
-#include "console.h"
-
-static snug_status run(snug_options *options, const char *operand, struct console *console, snug_error *error) {
-    (void)operand;
-    return snug_score(options, &console->observer, error);
-}
 
 const struct cli_command score_command = {
     .name = "score",
@@ -13,5 +7,5 @@ const struct cli_command score_command = {
     .description = "Gives the corpus scores that sacreBLEU gives by default. Score plain text, not tokenized text.",
     .example = "snug score --hyp output.en --ref test.en",
     .takes_options = true,
-    .run = run,
+    .call = snug_score,
 };

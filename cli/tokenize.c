@@ -1,10 +1,4 @@
 #include "cli.h"
-#include "console.h"
-
-static snug_status run(snug_options *options, const char *operand, struct console *console, snug_error *error) {
-    (void)operand;
-    return snug_tokenize(options, &console->observer, error);
-}
 
 const struct cli_command tokenize_command = {
     .name = "tokenize",
@@ -13,5 +7,5 @@ const struct cli_command tokenize_command = {
     .description = "Prints one JSON array for each document, with no special tokens added.",
     .example = "snug tokenize --tokenizer run/model --data lines.txt --documents line",
     .takes_options = true,
-    .run = run,
+    .call = snug_tokenize,
 };

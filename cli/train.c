@@ -10,5 +10,5 @@ const struct cli_command train_command = {
     .example = "snug train --arch gpt-tiny --data shakespeare.txt --out run --minutes 2 --memory 1G",
     .takes_options = true,
     .takes_operand = true,
-    .on_run_file = snug_train,
+    .call = snug_train,
 };

@@ -1,10 +1,4 @@
 #include "cli.h"
-#include "console.h"
-
-static snug_status run(snug_options *options, const char *operand, struct console *console, snug_error *error) {
-    (void)operand;
-    return snug_translate(options, &console->observer, error);
-}
 
 const struct cli_command translate_command = {
     .name = "translate",
@@ -14,5 +8,5 @@ const struct cli_command translate_command = {
                    "that is longer than the context is translated in parts.",
     .example = "snug translate --model run/model < test.fr > output.en",
     .takes_options = true,
-    .run = run,
+    .call = snug_translate,
 };
