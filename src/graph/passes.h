@@ -21,7 +21,7 @@ struct optimizer {
 /* Directly after SEGMENT_TRAIN is built: gives it the norms of the gradients, and appends SEGMENT_UPDATE. */
 void append_update(struct program *program, struct optimizer optimizer);
 
-/* The rest take a finished program, in this order. None changes a result. */
+/* The rest take a finished program, in this order. None changes a result by more than rounding. */
 
 struct recomputation {
     int stages;    /* the sublayers or blocks that begin in the first so many are recomputed */

@@ -123,7 +123,7 @@ static bool read_name(struct entry *entry, const char *word, snug_error *error) 
 
 /* A later entry replaces one of the same name. */
 static bool add_entry(struct catalogue *catalogue, const struct row *row, const struct kind *kind, snug_error *error) {
-    struct entry entry = {.is_card = kind > kinds};
+    struct entry entry = {.is_card = kind == &kinds[1]};
     if (!kind) {
         error_set(error, SNUG_INVALID, "a row needs one of these headings above it:");
         append_heading(&kinds[1], error);
