@@ -88,7 +88,7 @@ struct backend {
     snug_error failure;
 };
 
-/* Calls take effect in their order. Only `allocate`, `read` and `await` wait for the device. */
+/* Calls take effect in their order. Only `allocate`, `release`, `read` and `await` wait for the device. */
 struct backend_functions {
     /* Zeroed. */
     void *(*allocate)(struct backend *backend, int64_t bytes, snug_error *error);
@@ -106,6 +106,7 @@ struct backend_functions {
     void (*pin)(struct backend *backend, void *memory, int64_t bytes);
     /* It follows all earlier calls, but later ones may overtake it until its ticket is awaited. */
     int64_t (*start)(struct backend *backend, const struct copy *copy);
+    /* Even after a failure, so that the host's memory may then be freed. */
     void (*await)(struct backend *backend, int64_t ticket);
 };
 

@@ -96,11 +96,14 @@ static int64_t start_transfer(struct backend *backend, const struct copy *copy) 
     return gpu->started;
 }
 
-/* Transfers end in their order, so a mark that has been used again only makes the wait longer. */
+/* Transfers end in their order, so a mark that has been used again only makes the wait longer. It waits after a failure
+ * too: that may be the disk's or another device's, and this one then still copies to memory that is about to go. */
 static void await_transfer(struct backend *backend, int64_t ticket) {
     struct gpu *gpu = (struct gpu *)backend;
+    snug_error later;
+    snug_error *failure = is_sound(gpu) ? &backend->failure : &later;
     ticket = min64(ticket, gpu->started);
-    if (is_sound(gpu) && ticket > gpu->ended && gpu->driver->await(gpu->session, mark_of(ticket), &backend->failure)) {
+    if (ticket > gpu->ended && gpu->driver->await(gpu->session, mark_of(ticket), failure)) {
         gpu->ended = ticket;
     }
 }
