@@ -2,7 +2,6 @@
 
 #include "backend/cards.h"
 #include "base/folder.h"
-#include "base/memory.h"
 #include "base/report.h"
 #include "base/system.h"
 
@@ -86,6 +85,7 @@ static bool find_best_card(const struct gpu_driver *driver, enum value_type prec
     snug_error error;
     int count = 0;
     bool is_absent = false;
+    struct device cards[MOST_PARTS];
     double merits[MOST_PARTS] = {0};
     int indices[MOST_PARTS] = {0}; /* by falling merit */
     int found = 0;
@@ -93,8 +93,7 @@ static bool find_best_card(const struct gpu_driver *driver, enum value_type prec
         *problem = is_absent ? *problem : error;
         return false;
     }
-    struct device *cards = memory_allocate(count, sizeof *cards, problem);
-    for (int index = 0; cards && index < min64(count, MOST_PARTS); index++) {
+    for (int index = 0; index < min64(count, MOST_PARTS); index++) {
         bool is_card = false;
         if (!gpu_describe(driver, index, &cards[index], &is_card, &error) || !check_has_room(&cards[index], &error)) {
             *problem = is_card && problem->status == SNUG_OK ? error : *problem;
@@ -113,7 +112,6 @@ static bool find_best_card(const struct gpu_driver *driver, enum value_type prec
     if (wish.better_cards < found) {
         *best = cards[indices[wish.better_cards]];
     }
-    memory_free(cards);
     *usable = found;
     return wish.better_cards < found;
 }

@@ -151,8 +151,11 @@ void cuda_leave(struct cuda_card *card) {
 /* What is free is asked with a context there, so the context's own memory is already taken off. */
 bool cuda_describe(struct device *device, bool *is_card, snug_error *error) {
     struct cuda_card card = {.device = *device};
-    bool ok = cuda_enter(&card, error);
-    card.device.own.free_bytes = max64(cuda_free_bytes(&card), 0);
+    size_t free_bytes = 0;
+    size_t total_bytes = 0;
+    bool ok = cuda_enter(&card, error) &&
+              cuda_succeeded(&card, card.api.cuMemGetInfo_v2(&free_bytes, &total_bytes), "to open", error);
+    card.device.own.free_bytes = (int64_t)free_bytes;
     cuda_leave(&card);
     *device = card.device;
     *is_card = true;
