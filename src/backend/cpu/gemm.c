@@ -10,7 +10,6 @@ enum {
     /* Fixes the order of summation, so it must not follow the cache or the threads. */
     MOST_DEPTH = 256,
     MOST_BLOCK_FLOATS = 128 * 1024,
-    PACKED_A_ROWS = 48,
     MOST_HELD_FLOATS = 4096, /* half of a small first-level cache */
     /* What a task pays for each column of b and each row of a that it fetches, in rows and columns of arithmetic. */
     B_COST = 32,

@@ -8,7 +8,7 @@
 #include "graph/program.h"
 
 enum {
-    MOST_TILE_ROWS = 6,
+    PACKED_A_ROWS = 48,  /* a multiple of every table's tile_rows */
     PANEL_MULTIPLE = 64, /* a multiple of every table's tile_columns */
     QUERY_BLOCK = 64,
     CACHE_LINE_BYTES = 64,

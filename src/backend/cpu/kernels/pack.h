@@ -54,6 +54,7 @@ static void pack_b_transposed(float *panels, const float *b, int64_t stride, int
 static void pack_a_transposed(float *panels, const float *a, int64_t stride, int64_t depth, int64_t rows) {
     /* Moving a whole 32 bytes is one instruction. The excess lands where the next row, or the slack, goes. */
     enum { MOVED = 8 };
+    _Static_assert(TILE_ROWS <= MOVED && MOVED <= 2 * TILE_ROWS, "a move covers one row, and no more than two");
     for (int64_t p = 0; p < depth; p++) {
         prefetch_row(a + min64(p + PREFETCH_ROWS, depth - 1) * stride, rows);
         for (int64_t first = 0; first < rows; first += TILE_ROWS) {

@@ -8,7 +8,7 @@
 #include "backend/cpu/kernels/softmax.h"
 #include "backend/cpu/kernels/types.h"
 
-_Static_assert(TILE_ROWS <= MOST_TILE_ROWS && PANEL_MULTIPLE % TILE_COLUMNS == 0, "scratch is sized by these");
+_Static_assert(PACKED_A_ROWS % TILE_ROWS == 0 && PANEL_MULTIPLE % TILE_COLUMNS == 0, "scratch is sized by these");
 
 const struct kernels KERNELS = {
     .name = KERNELS_NAME,
