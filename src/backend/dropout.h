@@ -23,7 +23,8 @@ static inline uint64_t dropout_row_key(uint64_t site_key, const int32_t *place, 
     return random_at(random_at(site_key, token), (uint64_t)group);
 }
 
-/* 31 bits: two rounds of multiply and shift, with half of the key before each. */
+/* 31 bits: two rounds of multiply and shift, with half of the key before each. The kernels have it in their own types,
+ * and tests hold them to this one. */
 static inline uint32_t dropout_bits(uint64_t row_key, uint32_t column) {
     uint32_t bits = column * DROPOUT_STEP + (uint32_t)row_key;
     bits = (bits ^ bits >> 16) * DROPOUT_FIRST_MULTIPLIER;

@@ -112,15 +112,19 @@ static float bucket(const void *context, struct element at) {
     return (float)(at.row % BUCKETS);
 }
 
+static struct view bias_by_distance(struct builder *b, int heads) {
+    struct view buckets =
+        build_derived(b, "buckets", TYPE_I32, 2 * b->settings.longest - 1, 1, (struct formula){bucket});
+    return build_embed(b, build_matrix(b, "bias", BUCKETS, heads, 1), buckets, 1, NO_VIEW);
+}
+
 /* Each side attends to itself twice with one bias, which so has two writers. */
 static struct view distances(struct builder *b, const struct op_case *shape, struct view x) {
     struct view table = build_matrix(b, "source", op_case_vocabulary(shape), shape->width, 1);
     struct view sides[] = {build_embed(b, table, build_source(b).tokens, 1, NO_VIEW), x};
     for (int side = 0; side < 2; side++) {
         builder_scope(b, "%d.", side);
-        struct view buckets =
-            build_derived(b, "buckets", TYPE_I32, 2 * b->settings.longest - 1, 1, (struct formula){bucket});
-        struct view bias = build_embed(b, build_matrix(b, "bias", BUCKETS, shape->inner, 1), buckets, 1, NO_VIEW);
+        struct view bias = bias_by_distance(b, shape->inner);
         for (int layer = 0; layer < 2; layer++) {
             struct view q = build_scaled(b, project(b, "q", sides[side], shape->width), 0.3F);
             sides[side] = build_attention(
@@ -136,9 +140,7 @@ static struct view projected(struct builder *b, const struct op_case *shape, str
     int width = shape->width;
     struct view table = build_matrix(b, "source", op_case_vocabulary(shape), width, 1);
     struct view sides[] = {build_embed(b, table, build_source(b).tokens, 1, NO_VIEW), x};
-    struct view buckets =
-        build_derived(b, "buckets", TYPE_I32, 2 * b->settings.longest - 1, 1, (struct formula){bucket});
-    struct view bias = build_embed(b, build_matrix(b, "bias", BUCKETS, shape->inner, 1), buckets, 1, NO_VIEW);
+    struct view bias = bias_by_distance(b, shape->inner);
     for (int layer = 0; layer < 3; layer++) {
         builder_scope(b, "%d.", layer);
         struct view *own = &sides[layer > 0];
@@ -154,7 +156,8 @@ static struct view projected(struct builder *b, const struct op_case *shape, str
     return feed_forward(b, shape, sides[1]);
 }
 
-/* Sizes straddle vectors (8, 16), tiles (4, 6 by 8, 16, 64), packed rows (96), query blocks (64) and slices (384). */
+/* Sizes straddle vectors (8, 16), tiles (4, 6 by 8, 16, 64), packed rows (48), query blocks (64), tiles of keys
+ * (96) and slices (256). */
 const struct op_case op_cases[] = {
     {"one token", NULL, 1, {1}},
     {"a tied head", NULL, 24, {9, 1, 30}, .tied = true},

@@ -16,10 +16,6 @@ struct factoring {
     float step_size;
 };
 
-static struct range rows_of(const struct factoring *job, int64_t task) {
-    return piece(task, rows_per_task(job->gradient->columns), job->gradient->rows);
-}
-
 static float moved(const struct factoring *job, float moment, float squares, int64_t count) {
     float mean = squares * job->f.gradient_scale * job->f.gradient_scale / (float)count + job->f.epsilon;
     return moment * job->f.beta2 + mean * job->f.complement2;
@@ -28,7 +24,7 @@ static float moved(const struct factoring *job, float moment, float squares, int
 static void move_rows(const void *argument, int64_t task, int thread) {
     (void)thread;
     const struct factoring *job = argument;
-    struct range rows = rows_of(job, task);
+    struct range rows = rows_of_task(job->gradient, task);
     for (int64_t row = rows.first; row < rows.first + rows.count; row++) {
         const float *g = float_row(job->gradient, row);
         int64_t count = job->gradient->columns;
@@ -53,7 +49,7 @@ static void move_columns(const void *argument, int64_t task, int thread) {
 static void measure_rows(const void *argument, int64_t task, int thread) {
     (void)thread;
     const struct factoring *job = argument;
-    struct range rows = rows_of(job, task);
+    struct range rows = rows_of_task(job->gradient, task);
     for (int64_t row = rows.first; row < rows.first + rows.count; row++) {
         float squares = job->call->kernels->weighted_squares(float_row(job->gradient, row), job->column_factors,
                                                              job->gradient->columns);
@@ -64,7 +60,7 @@ static void measure_rows(const void *argument, int64_t task, int thread) {
 static void update_rows(const void *argument, int64_t task, int thread) {
     (void)thread;
     const struct factoring *job = argument;
-    struct range rows = rows_of(job, task);
+    struct range rows = rows_of_task(job->gradient, task);
     for (int64_t row = rows.first; row < rows.first + rows.count; row++) {
         job->call->kernels->descend(float_row(&job->call->tensors[UPDATE_WEIGHT], row), job->f.decay,
                                     -job->step_size * sqrtf(job->mean_of_rows) / sqrtf(job->rows[row]),

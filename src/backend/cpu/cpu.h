@@ -96,6 +96,10 @@ static inline int64_t rows_per_task(int64_t columns) {
     return divide_up(16 * KIB, columns);
 }
 
+static inline struct range rows_of_task(const struct tensor *tensor, int64_t task) {
+    return piece(task, rows_per_task(tensor->columns), tensor->rows);
+}
+
 /* An odd number of cache lines, so that a column does not fall into one set of the cache. */
 static inline int64_t uncrowded_stride(int64_t columns) {
     return (divide_up(columns, 16) | 1) * 16;

@@ -7,8 +7,7 @@
 #include <math.h>
 #include <stdio.h>
 
-/* Resident sizes measured on Debian 12 and rounded up: the program, its libraries, its stack and the allocator's slack,
- * and then what each thread adds. */
+/* What each thread adds to the resident size, measured on Debian 12 and rounded up. */
 #define RESERVE_BYTES_PER_THREAD (32 * KIB)
 
 /* The shares of a core's peak that a product keeps, and of the memory's that streams do. */

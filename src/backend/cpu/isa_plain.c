@@ -2,7 +2,6 @@
 #include <math.h>
 #include <stdbool.h>
 #include <stdint.h>
-#include <string.h>
 
 #define KERNELS plain_kernels
 #define KERNELS_NAME "plain"

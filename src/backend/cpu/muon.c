@@ -75,7 +75,7 @@ struct blending {
 static void blend_rows(const void *argument, int64_t task, int thread) {
     (void)thread;
     const struct blending *b = argument;
-    struct range rows = piece(task, rows_per_task(b->gram.columns), b->gram.rows);
+    struct range rows = rows_of_task(&b->gram, task);
     for (int64_t row = rows.first; row < rows.first + rows.count; row++) {
         b->kernels->descend(float_row(&b->square, row), b->polynomial.quadratic, b->polynomial.linear,
                             float_row(&b->gram, row), NULL, b->gram.columns);

@@ -69,7 +69,7 @@ static void adamw8_rows(const void *argument, int64_t task, int thread) {
     const struct update_job *job = argument;
     const struct tensor *t = job->call->tensors;
     int64_t columns = t[UPDATE_WEIGHT].columns;
-    struct range rows = piece(task, rows_per_task(columns), t[UPDATE_WEIGHT].rows);
+    struct range rows = rows_of_task(&t[UPDATE_WEIGHT], task);
     for (int64_t row = rows.first; row < rows.first + rows.count; row++) {
         job->call->kernels->adamw8(float_row(&t[UPDATE_WEIGHT], row), stored_row(&t[UPDATE_FIRST], row),
                                    stored_row(&t[UPDATE_SECOND], row), float_row(&t[UPDATE_GRADIENT], row), columns,

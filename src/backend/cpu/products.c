@@ -43,7 +43,7 @@ static void score_rows(const void *job, int64_t task, int thread) {
     const struct chunk *chunk = job;
     const struct call *call = chunk->call;
     float scale = call->tensors[HEAD_DX].data ? call->state->loss_scale : 0;
-    struct range rows = piece(task, rows_per_task(chunk->logits.columns), chunk->logits.rows);
+    struct range rows = rows_of_task(&chunk->logits, task);
     for (int64_t i = rows.first; i < rows.first + rows.count; i++) {
         int32_t target = *integer_row(&call->tensors[HEAD_TARGETS], chunk->first_row + i);
         *float_row(&call->tensors[HEAD_LOSSES], chunk->first_row + i) = call->kernels->cross_entropy(

@@ -11,10 +11,6 @@ static void run_by_rows(const struct call *call, int operand, pool_task *task) {
     pool_run(call->cpu->pool, divide_up(tensor->rows, rows_per_task(tensor->columns)), task, call);
 }
 
-static struct range rows_of_task(const struct tensor *tensor, int64_t task) {
-    return piece(task, rows_per_task(tensor->columns), tensor->rows);
-}
-
 /* A sum over rows is cut by columns, in whole cache lines, so that each column is added in row order. */
 static int64_t columns_per_task(const struct call *call, const struct tensor *tensor) {
     return round_up(divide_up(tensor->columns, pool_threads(call->cpu->pool)), 16);

@@ -12,7 +12,7 @@ struct conversion {
 static void convert_rows(const void *job, int64_t task, int thread) {
     (void)thread;
     const struct conversion *c = job;
-    struct range rows = piece(task, rows_per_task(c->half->columns), c->half->rows);
+    struct range rows = rows_of_task(c->half, task);
     for (int64_t row = rows.first; row < rows.first + rows.count; row++) {
         if (c->narrows) {
             c->kernels->narrow(stored_row(c->half, row), c->half->type, float_row(c->wide, row), c->half->columns);

@@ -1,3 +1,4 @@
+/* From a module's source to its machine code and PTX, by NVRTC or from the cache. */
 #include "backend/cuda/toolkit.h"
 
 #include "base/cache.h"
