@@ -72,6 +72,11 @@ static bool check_is_known(const struct model_config *config, snug_error *error)
     if (config->family->has_encoder) {
         return FAIL(error, SNUG_INVALID, "GGUF is for decoders, and this model has an encoder. Give --format hf.");
     }
+    /* Each has its tensors in `names`, and its keys in put_model. */
+    if (config->family != &gpt2_family && config->family != &llama_family && config->family != &qwen2_family) {
+        return FAIL(error, SNUG_INVALID, "snug cannot describe a model of the type %s in GGUF. Give --format hf.",
+                    config->family->model_type);
+    }
     bool is_odd_qwen2 = config->family == &qwen2_family &&
                         (rotary->scaling == ROTARY_LLAMA3 || model_head_size(config) * config->heads != config->width);
     return (!is_odd_qwen2 && rotary_has_usual_yarn(rotary)) ||

@@ -13,7 +13,7 @@ enum token_type { TOKEN_NORMAL = 1, TOKEN_UNKNOWN, TOKEN_CONTROL, TOKEN_USER_DEF
     "(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\\r\\n\\p{L}\\p{N}]?\\p{L}+|" digits                                               \
     "| ?[^\\s\\p{L}\\p{N}]+[\\r\\n]*|\\s*[\\r\\n]+|\\s+(?!\\S)|\\s+"
 
-/* The parts of tokenizer.json that a `struct tokenizer` does not keep, as one array. */
+/* The parts of tokenizer.json that a `struct tokenizer` does not keep, as one object. */
 static json_t *read_parts(const char *path, snug_error *error) {
     struct buffer text = {0};
     struct buffer parts = {0};
@@ -23,7 +23,9 @@ static json_t *read_parts(const char *path, snug_error *error) {
             text.data + strcspn(text.data, "{"), text.data + text.length, {"pre_tokenizer", "added_tokens"}};
         json_scan_value(&scan);
         for (int i = 0; i < 2; i++) {
-            struct span part = scan.found[i].kind == JSON_KIND_CONTAINER ? scan.found[i].span : span_of("null");
+            /* The scan also finds a key in another case, which the tokenizer has neither read nor checked. */
+            bool is_there = scan.found[i].kind == JSON_KIND_CONTAINER && scan.found[i].is_exact;
+            struct span part = is_there ? scan.found[i].span : span_of("null");
             buffer_print(&parts, "%s\"%s\":%.*s%s", i == 0 ? "{" : ",", scan.paths[i], (int)part.length, part.text,
                          i == 0 ? "" : "}");
         }
@@ -63,8 +65,10 @@ static void classify(const struct tokenizer *tokenizer, const json_t *added, int
     }
     for (size_t i = 0; i < json_array_size(added); i++) {
         const json_t *token = json_array_get(added, i);
-        types[(int64_t)json_number_value(json_object_get(token, "id"))] =
-            json_is_true(json_object_get(token, "special")) ? TOKEN_CONTROL : TOKEN_USER_DEFINED;
+        int64_t id = 0;
+        if (json_whole(json_object_get(token, "id"), 0, tokenizer->token_count - 1, &id)) {
+            types[id] = json_is_true(json_object_get(token, "special")) ? TOKEN_CONTROL : TOKEN_USER_DEFINED;
+        }
     }
     if (tokenizer->unknown_token >= 0 && !tokenizer->is_of_bytes) {
         types[tokenizer->unknown_token] = TOKEN_UNKNOWN;
