@@ -16,5 +16,5 @@ void append_team_text(struct buffer *text, const struct planned *planned);
 void append_team_speed_text(struct buffer *text, const struct team_plan *team);
 json_t *team_devices_json(const struct planned *planned);
 /* Says which devices are too small, and leaves the sentence on what would fit open. If the limit is a driver's
- * largest buffer, it returns that member instead. */
+ * largest buffer, it returns that member instead. The status is SNUG_NO_FIT, unless a search for budgets failed. */
 const struct member_plan *team_explain_misfit(const struct planned *planned, snug_error *error);

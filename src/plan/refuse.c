@@ -41,7 +41,8 @@ static void append_suggestions(const struct planned *planned, const char *verb, 
 
 static void refuse_team(const struct planned *planned, snug_error *error) {
     const struct member_plan *member = team_explain_misfit(planned, error);
-    if (!member || !explain_other_limit(planned, &member->plan, &member->device, error)) {
+    if (error->status == SNUG_NO_FIT &&
+        (!member || !explain_other_limit(planned, &member->plan, &member->device, error))) {
         append_suggestions(planned, "with", error);
         error_append(error, ".");
     }

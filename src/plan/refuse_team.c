@@ -66,19 +66,21 @@ static void append_budgets(const struct fleet *fleet, const struct fleet *raised
 /* Other budgets move the cut, so they are tried before they are named. */
 static void append_way_to_fit(const struct planned *planned, snug_error *error) {
     const struct fleet *fleet = &planned->fleet;
-    snug_error ignored;
+    snug_error failure = {0};
     struct planned other = {.request = planned->request, .fleet = *fleet, .parallel = planned->parallel};
-    other.fleet.seats = memory_allocate(fleet->count, sizeof *fleet->seats, &ignored);
+    other.fleet.seats = memory_allocate(fleet->count, sizeof *fleet->seats, &failure);
     bool goes_on = other.fleet.seats != NULL;
     if (goes_on) {
         memcpy(other.fleet.seats, fleet->seats, (size_t)fleet->count * sizeof *fleet->seats);
     }
     for (int raises = 0; goes_on && raises < MOST_RAISES && !other.plan.fits; raises++) {
         goes_on =
-            raise_budgets(&other.fleet, other.team ? other.team : planned->team) && planned_search(&other, &ignored);
+            raise_budgets(&other.fleet, other.team ? other.team : planned->team) && planned_search(&other, &failure);
     }
     const struct host_use *host = &planned->team->fullest_host;
-    if (other.plan.fits) {
+    if (failure.status != SNUG_OK) {
+        *error = failure;
+    } else if (other.plan.fits) {
         append_budgets(fleet, &other.fleet, error);
     } else {
         error_append(error, host->disk_bytes > host->device->disk_budget_bytes ? "\nTry a larger disk in --spill-dir"

@@ -25,17 +25,26 @@ struct stating {
     const snug_observer *observer;
 };
 
+/* A failure of this process is not a missing file: taking it for one would let a copy that differs pass. */
+static bool check_is_only_absent(const snug_error *failure, snug_error *error) {
+    if (failure->status != SNUG_INVALID) {
+        *error = *failure;
+    }
+    return failure->status == SNUG_INVALID;
+}
+
 static bool sum_files(struct stating *stating, const char *key, const struct names *paths, struct label *checksum,
                       snug_error *error) {
     struct inputs inputs = {0};
     struct fingerprint fingerprint = {0};
-    snug_error absent;
-    bool is_here = inputs_list(&inputs, paths, option_text(&stating->options->out), &absent);
+    snug_error failure;
+    bool is_here = inputs_list(&inputs, paths, option_text(&stating->options->out), &failure);
+    bool ok = is_here || check_is_only_absent(&failure, error);
     for (int64_t i = 0; is_here && i < inputs.count; i++) {
         is_here = !inputs.items[i].is_pipe;
         stating->bytes += inputs.items[i].bytes;
     }
-    bool ok = !is_here || fingerprint_take(&fingerprint, &inputs, stating->memo.text, key, stating->observer, error);
+    ok = ok && (!is_here || fingerprint_take(&fingerprint, &inputs, stating->memo.text, key, stating->observer, error));
     *checksum = fingerprint.checksum;
     inputs_free(&inputs);
     return ok;
@@ -50,11 +59,11 @@ static bool sum_option(struct stating *stating, const struct option_spec *spec, 
     *checksum = (struct label){{0}};
     if (stored.text[0]) {
         struct store store = {0};
-        snug_error damage;
-        *checksum = store_open(&store, stored.text, &damage) == SEALED_WHOLE ? format_label("%s", store_digest(&store))
-                                                                             : *checksum;
+        snug_error failure;
+        enum sealed_state state = store_open(&store, stored.text, &failure);
+        *checksum = state == SEALED_WHOLE ? format_label("%s", store_digest(&store)) : *checksum;
         store_close(&store);
-        return true;
+        return state != SEALED_UNREADABLE || check_is_only_absent(&failure, error);
     }
     if (spec->type < OPTION_PATH && path_is_folder(first)) {
         struct path file = path_join(first, option == &stating->options->tokenizer ? TOKENIZER_NAME : CONFIG_NAME);

@@ -64,7 +64,8 @@ static bool greet(struct ranks *ranks, struct fleet *fleet, snug_error *error) {
                                             &ranks->observer, error));
     json_append(&text, statement, JSON_LINE);
     struct greeting greeting = {fleet->count, text.length, warnings.length};
-    ok = ok && buffer_check(&text, error) && tell(ranks, 0, &greeting, sizeof greeting, error) &&
+    ok = ok && buffer_check(&text, error) && buffer_check(&warnings, error) &&
+         tell(ranks, 0, &greeting, sizeof greeting, error) &&
          tell(ranks, 0, fleet->seats, (size_t)fleet->count * sizeof *fleet->seats, error) &&
          tell(ranks, 0, text.data, (size_t)text.length, error) &&
          tell(ranks, 0, warnings.data, (size_t)warnings.length, error);

@@ -113,13 +113,16 @@ static bool fetch_weights(struct place *place, const char *name, struct path *we
 }
 
 /* The text under three keys, or nothing. */
-static struct label manifest_entry(const char *folder, const char *const *keys) {
-    snug_error ignored;
-    json_t *manifest = json_read_object(path_join(folder, MANIFEST_NAME).text, 0, &ignored);
-    struct label text =
-        format_label("%s", json_text_or(json_object_get(json_object_get(manifest, keys[0]), keys[1]), keys[2], ""));
+static bool read_manifest_entry(const char *folder, const char *const *keys, struct label *text, snug_error *error) {
+    json_t *manifest = NULL;
+    snug_error failure;
+    if (!sealed_peek(folder, &manifest, &failure)) {
+        *error = failure;
+        return false;
+    }
+    *text = format_label("%s", json_text_or(json_object_get(json_object_get(manifest, keys[0]), keys[1]), keys[2], ""));
     json_decref(manifest);
-    return text;
+    return true;
 }
 
 static bool open_base(struct trained_model *model, struct place *place, const char *name, enum model_need need,
@@ -136,10 +139,11 @@ static bool open_base(struct trained_model *model, struct place *place, const ch
         return FAIL(error, SNUG_INVALID, "%s has an adapter's weights, but no " ADAPTER_CONFIG_NAME ".", name);
     }
     model->folder = place->folder;
-    model->seal = manifest_entry(model->folder.text, (const char *[]){"files", WEIGHTS_NAME, "xxh3"});
     model->name = place->repository.name.text[0] ? path_format("%s", name) : path_absolute(name);
     if ((!found && place->repository.name.text[0] &&
          !FAIL(error, SNUG_INVALID, "%s has no config.json, so it is no model of transformers.", name)) ||
+        !read_manifest_entry(model->folder.text, (const char *[]){"files", WEIGHTS_NAME, "xxh3"}, &model->seal,
+                             error) ||
         !model_config_read(path_join(model->folder.text, CONFIG_NAME).text, config, error) ||
         (need >= NEED_TOKENIZER && !fetch_tokenizer(place, config->source_vocabulary > 0, error)) ||
         (need == NEED_WEIGHTS && !fetch_weights(place, name, &model->weights, error))) {
@@ -156,6 +160,8 @@ static bool open_adapter(struct trained_model *model, struct place *place, enum 
     bool found = true;
     model->adapter = place->folder;
     if (!adapter_config_read(path_join(place->folder.text, ADAPTER_CONFIG_NAME).text, lora, base, error) ||
+        !read_manifest_entry(place->folder.text, (const char *[]){"content", "base", "xxh3"}, &model->base_seal,
+                             error) ||
         (need >= NEED_TOKENIZER && !fetch_tokenizer(place, false, error)) ||
         (need == NEED_WEIGHTS && !fetch(place, ADAPTER_WEIGHTS_NAME, &found, error))) {
         return false;
@@ -234,10 +240,7 @@ static void warn_of_folder(const char *folder, const snug_observer *observer) {
 void trained_model_warn_if_changed(const struct trained_model *model, const snug_observer *observer) {
     warn_of_folder(model->folder.text, observer);
     warn_of_folder(model->adapter.text, observer);
-    struct label then = *model->adapter.text
-                            ? manifest_entry(model->adapter.text, (const char *[]){"content", "base", "xxh3"})
-                            : (struct label){{0}};
-    if (*then.text && *model->seal.text && strcmp(then.text, model->seal.text) != 0) {
+    if (*model->base_seal.text && *model->seal.text && strcmp(model->base_seal.text, model->seal.text) != 0) {
         report(observer, SNUG_EVENT_WARNING,
                "%s has other weights than when the adapter %s was trained on it, so the results will be poor. Restore "
                "that model, or train the adapter again.",

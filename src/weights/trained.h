@@ -15,11 +15,12 @@ bool is_model_file(const char *name);
 
 /* A zeroed one is empty. */
 struct trained_model {
-    struct path name;    /* of the model itself, as an adapter is to name it */
-    struct path folder;  /* that it is in */
-    struct path adapter; /* the folder of the adapter to it; may be empty */
-    struct path weights; /* the model's file or index, once that is needed */
-    struct label seal;   /* the checksum of its weights, if snug wrote it */
+    struct path name;       /* of the model itself, as an adapter is to name it */
+    struct path folder;     /* that it is in */
+    struct path adapter;    /* the folder of the adapter to it; may be empty */
+    struct path weights;    /* the model's file or index, once that is needed */
+    struct label seal;      /* the checksum of its weights, if snug wrote it */
+    struct label base_seal; /* what that was when the adapter was trained, if snug trained it */
     struct buffer companions[COMPANION_FILES];
     struct names adapted; /* the targets of the adapter */
     bool has_used_network;
