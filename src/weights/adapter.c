@@ -87,13 +87,14 @@ static json_t *targets_json(const struct program *program, const struct lora *lo
 
 json_t *adapter_config_json(const struct program *program, const struct model_config *config, const char *base) {
     const struct lora *lora = &config->lora;
+    bool is_whole = lora->alpha <= INT32_MAX && lora->alpha == (int)lora->alpha;
     // clang-format off
     return json_pack("{ss ss so si so sf sb so sb ss sb}",
                      "peft_type", "LORA",
                      "task_type", config->family->has_encoder ? "SEQ_2_SEQ_LM" : "CAUSAL_LM",
                      "base_model_name_or_path", json_any_text(base),
                      "r", lora->rank,
-                     "lora_alpha", lora->alpha == (int)lora->alpha ? json_integer((int)lora->alpha) : json_real(lora->alpha),
+                     "lora_alpha", is_whole ? json_integer((int)lora->alpha) : json_real(lora->alpha),
                      "lora_dropout", 0.0,
                      "use_rslora", lora->is_rank_stabilised,
                      "target_modules", targets_json(program, lora),
