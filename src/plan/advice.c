@@ -112,13 +112,14 @@ static struct variant unforced(const struct planned *planned) {
     return variant;
 }
 
-/* Adapters alone leave nothing to gain from another optimizer. */
+/* Adapters alone leave nothing to gain from another optimizer. Muon needs far fewer tokens, so more of them in a second
+ * is no reason to give it up. */
 static bool try_optimizer(struct planned *planned, snug_error *error) {
     struct variant variant = unchanged(planned);
     enum optimizer_kind kind = variant.request.optimizer.kind;
     bool is_ample = false;
     if (variant.request.purpose == PLAN_TRAIN && variant.model.lora.rank == 0 &&
-        (kind == OPTIMIZER_ADAMW || kind == OPTIMIZER_ADAMW8 || kind == OPTIMIZER_MUON)) {
+        (kind == OPTIMIZER_ADAMW || kind == OPTIMIZER_ADAMW8 || (kind == OPTIMIZER_MUON && !planned->plan.fits))) {
         variant.request.optimizer.kind = OPTIMIZER_ADAFACTOR;
         add_option(&variant, "--optimizer adafactor");
     }
