@@ -1,5 +1,5 @@
-/* A trained model as a list of tensors with its adapter added in. They are read from their files a row at a time, so a
- * model of any size can be exported. */
+/* A trained model as a list of tensors with its adapter added in. They are read from their files a few rows at a time,
+ * or one tensor at a time to transpose it, so a model of any size can be exported. */
 #pragma once
 
 #include "tokenizer/pair.h"

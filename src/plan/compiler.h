@@ -3,6 +3,9 @@
 
 #include "plan/plan.h"
 
+/* The ends of what is tried. More hypotheses at once gain little. */
+enum { LEAST_LOSS_CHUNK_ROWS = 16, MOST_HYPOTHESES = 256 };
+
 /* Zeroed but for the first two, it is ready. */
 struct compiler {
     const struct plan_request *request;

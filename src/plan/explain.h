@@ -56,7 +56,7 @@ int64_t planned_spare_host_bytes(const struct planned *planned);
 /* Of a training plan. */
 void planned_append_text(struct buffer *text, const struct planned *planned);
 MUST_CHECK json_t *planned_json(const struct planned *planned, snug_error *error);
-/* "yes, by recomputing", or with `is_brief` just "recomputing". */
+/* "yes, by recomputing", or with `is_brief` just "by recomputing". */
 struct label planned_fit_text(const struct planned *planned, bool is_brief);
 /* "3.1 GiB of 4.0 GiB", or the first alone if there is no limit. */
 struct label format_use(int64_t bytes, int64_t budget);

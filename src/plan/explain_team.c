@@ -16,10 +16,6 @@ static double idle_share(const struct team_plan *team, const struct member_plan 
     return member ? fmax(0, 1 - member->busy_seconds / team->seconds) : 1;
 }
 
-static int64_t micro_batch_tokens(const struct member_plan *member) {
-    return member->plan.strategy.split.micro_batch_sequences * member->request.context;
-}
-
 const char *team_manner(const struct team_plan *team) {
     return !team || team->division.count == 1 ? "none" : team->division.is_pipeline ? "pipeline" : "data";
 }
@@ -35,7 +31,7 @@ static void append_member_text(struct buffer *text, const struct planned *planne
         bool is_last = member + 1 == team->members + team->division.count;
         buffer_print(text, "stages %d to %d of %d, in ", firsts[0], is_last ? stages : firsts[1] - 1, stages);
     }
-    buffer_print(text, "micro-batches of up to %s", format_count(micro_batch_tokens(member)).text);
+    buffer_print(text, "micro-batches of up to %s", format_count(member_micro_batch_tokens(member)).text);
     append_savings_text(text, plan);
     append_device_memory_text(text, "         memory ", plan, &member->device);
     append_offload_text(text, plan, &member->device, &member->cost, true);
@@ -83,7 +79,7 @@ json_t *team_devices_json(const struct planned *planned) {
                                  "budget_bytes", (json_int_t)(member ? &member->device : &seat->device)->budget_bytes,
                                  "share", member ? member->share : 0.0,
                                  "idle_share", idle_share(planned->team, member),
-                                 "micro_batch_tokens", (json_int_t)(member ? micro_batch_tokens(member) : 0),
+                                 "micro_batch_tokens", (json_int_t)(member ? member_micro_batch_tokens(member) : 0),
                                  "rank", seat->rank);
         // clang-format on
         if (json_array_append_new(list, json) != 0) {

@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MOST_ATTEMPTS = 3, LEAST_CHUNK_ROWS = 16 };
+enum { MOST_ATTEMPTS = 3 };
 
 /* What a part may do in order to fit. */
 enum thrift { THRIFT_NONE, THRIFT_RECOMPUTE, THRIFT_UTMOST, THRIFT_COUNT };
@@ -74,9 +74,9 @@ static bool holds(struct cutting *c, int part, int first, int end) {
     if (c->thrift != THRIFT_UTMOST) {
         return sketch_fits(c, part, (struct recomputation){c->thrift == THRIFT_NONE ? 0 : INT32_MAX}, modest_rows);
     }
-    return sketch_fits(c, part, (struct recomputation){INT32_MAX, true}, LEAST_CHUNK_ROWS) ||
-           sketch_fits(c, part, (struct recomputation){INT32_MAX}, LEAST_CHUNK_ROWS) ||
-           sketch_fits(c, part, (struct recomputation){0}, LEAST_CHUNK_ROWS);
+    return sketch_fits(c, part, (struct recomputation){INT32_MAX, true}, LEAST_LOSS_CHUNK_ROWS) ||
+           sketch_fits(c, part, (struct recomputation){INT32_MAX}, LEAST_LOSS_CHUNK_ROWS) ||
+           sketch_fits(c, part, (struct recomputation){0}, LEAST_LOSS_CHUNK_ROWS);
 }
 
 /* The end with which a part takes as long as the later ones would together with the rest. */

@@ -8,9 +8,8 @@
 
 enum {
     PREFILL_TOKENS = 256,
-    /* A search takes about the memory that training leaves free, and more hypotheses at once gain little. */
+    /* A search takes about the memory that training leaves free. */
     TOKENS_PER_HYPOTHESIS = 8,
-    MOST_HYPOTHESES = 256,
     CACHE_ROWS_PER_HYPOTHESIS = 64,
     /* A decoder alone keeps its prompts in the cache too, and has long answers. */
     DECODER_HYPOTHESES = 16,

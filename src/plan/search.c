@@ -1,7 +1,7 @@
 /* The search for the fastest strategy that fits: which splits to try, and placing the best. */
 #include "plan/candidates.h"
 
-enum { LEAST_LOSS_CHUNK_ROWS = 16, MOST_PLACEMENTS = 6 };
+enum { MOST_PLACEMENTS = 6 };
 
 /* Ratios of time. */
 static const double AS_GOOD_AS_AMPLE = 1.03;
@@ -150,7 +150,7 @@ static bool place(struct search *search, struct strategy strategy) {
 
 /* Translating gets the largest room that adds nothing to what is lacking. */
 static struct strategy with_room(struct search *search, struct strategy strategy) {
-    for (int64_t most = 256; search->request->beam > 0 && most > search->request->beam; most /= 4) {
+    for (int64_t most = MOST_HYPOTHESES; search->request->beam > 0 && most > search->request->beam; most /= 4) {
         struct strategy roomy = strategy;
         roomy.hypotheses = most;
         if (weigh(search, roomy).fits) {

@@ -51,6 +51,10 @@ struct member_plan {
     double busy_seconds;
 };
 
+static inline int64_t member_micro_batch_tokens(const struct member_plan *member) {
+    return member->plan.strategy.split.micro_batch_sequences * member->request.context;
+}
+
 /* A process's memory on the host, and its disk. */
 struct host_use {
     int rank;

@@ -13,10 +13,6 @@ static double all_tokens(const struct plan_request *request) {
     return (double)(request->tokens + request->prompt_tokens);
 }
 
-static double micro_batch_tokens(const struct member_plan *member) {
-    return (double)(member->plan.strategy.split.micro_batch_sequences * member->request.context);
-}
-
 double member_seconds_per_token(const struct member_plan *member) {
     return (member->cost.seconds - member->cost.updating_seconds) / all_tokens(&member->request);
 }
@@ -53,7 +49,7 @@ static double deal_examples(const struct team_plan *team, const struct plan_requ
 
 /* The first micro-batch passes through every part, and the slowest part or link sets the pace of the others. */
 static double fill_pipeline(const struct team_plan *team, const struct plan_request *request, double *shares) {
-    double tokens = fmin(micro_batch_tokens(team->members), all_tokens(request));
+    double tokens = fmin((double)member_micro_batch_tokens(team->members), all_tokens(request));
     double passage = 0;
     double slowest = 0;
     double flops = 0;
@@ -83,7 +79,7 @@ static double exchange_seconds(const struct team_plan *team) {
         int64_t others = division->is_pipeline ? 1 : division->count - 1;
         double network = (double)max64(foreign, others * sizes->owned_bytes) / network_bytes(team, member);
         double rate = fmin(rates->copy_bytes, member->device.copies_beside_work ? rates->host_bytes : INFINITY);
-        double last_tokens = fmin(micro_batch_tokens(member), all_tokens(&member->request));
+        double last_tokens = fmin((double)member_micro_batch_tokens(member), all_tokens(&member->request));
         double hidden = division->is_pipeline ? 0 : SHARE_BACKWARD * last_tokens * member_seconds_per_token(member);
         double gradients = fmax((double)sizes->shared_bytes / rate, network);
         longest = fmax(longest, fmax(gradients - hidden, 0) + fmax((double)foreign / rate, network));
