@@ -143,3 +143,21 @@ TEST(narrowing_keeps_every_16_bit_number_and_rounds_halfway_to_even) {
         }
     }
 }
+
+static void edit_tokenizer(const char *key, const char *value) {
+    json_t *json = scratch_json(json_read_object("base/model/tokenizer.json", 0, &failure));
+    assert_int_equal(json_object_set_new(json, key, json_loads(value, JSON_DECODE_ANY, NULL)), 0);
+    assert_int_equal(json_dump_file(json, "base/model/tokenizer.json", 0), 0);
+}
+
+TEST(gguf_takes_no_token_that_the_tokenizer_lacks_and_no_normalizer_that_llama_cpp_would_ignore) {
+    write_text("a.txt", make_prose(1, 3000, 30));
+    snug_ok("train " SMALL_MODEL " --data a.txt --steps 0 --out base");
+    snug_ok("export --model base/model --out a.gguf");
+    edit_tokenizer("Added_Tokens", "[{\"id\": 100000000}]");
+    edit_tokenizer("normalizer", "{\"type\": \"NFC\"}");
+    snug_ok("export --model base/model --out b.gguf");
+    assert_true(same_files("a.gguf", "b.gguf"));
+    edit_tokenizer("normalizer", "{\"type\": \"Lowercase\"}");
+    assert_snug_says(2, "cannot describe it in GGUF", "export --model base/model --out c.gguf");
+}

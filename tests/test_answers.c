@@ -90,6 +90,23 @@ TEST(another_template_or_none_is_refused_by_name) {
     }
 }
 
+TEST(a_long_prefix_is_kept_whole_and_a_long_system_message_of_a_template_is_refused) {
+    char *words = scratch_memory(5001, 1);
+    memset(words, 'a', 5000);
+    write_language_pair(20);
+    struct buffer text = {0};
+    buffer_print(&text, "prefix: %s\n", words);
+    write_text("a.yml", text.data);
+    snug_ok("train a.yml --arch gpt-tiny --layers 1 --width 4 --heads 1 --context 2048 --vocab-size 300 " PAIRS
+            "--steps 0 --out run");
+    assert_contains(read_file("run/run.yml", NULL), words);
+    buffer_clear(&text);
+    buffer_print(&text, "{%% set system_message = '%s' %%}%s", words, CHATML);
+    write_text("run/model/chat_template.jinja", text.data);
+    buffer_free(&text);
+    assert_snug_says(2, "system message, is too long", "generate --model run/model --chat --prompt hello");
+}
+
 static int64_t count_tokens(const char *path) {
     int64_t count = 0;
     for (const char *at = snug_ok("tokenize --tokenizer run/model --documents line --data %s", path).out; *at; at++) {

@@ -249,6 +249,12 @@ TEST(a_sealed_folder_replaces_the_old_one_whole_or_not_at_all) {
     assert_true(path_exists("folder/new") && !path_exists("folder/old") && !path_exists(".folder.unfinished"));
 }
 
+TEST(what_a_killed_removal_left_does_not_block_the_next) {
+    assert_ok(folder_create(".x.old.unfinished/y", &failure) && folder_create("x/z", &failure));
+    assert_ok(folder_remove("x", &failure));
+    assert_false(path_exists("x") || path_exists(".x.old.unfinished"));
+}
+
 TEST(removing_a_folder_does_not_follow_links) {
     write_text("precious/file", "text");
     write_text("doomed/file", "text");

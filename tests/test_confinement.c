@@ -58,6 +58,26 @@ TEST(links_within_the_folder_and_to_the_blobs_of_the_hubs_cache_are_followed) {
     assert_snug_says(2, "may not read outside its folder", "generate --model model");
 }
 
+/* Such a link can be opened, though realpath gives up on it. */
+TEST(a_link_through_folders_deeper_than_a_path_may_be_is_refused) {
+    enum { DEPTH = 17, NAME_BYTES = 247 };
+    char name[NAME_BYTES + 1] = "";
+    struct path down = path_format(".");
+    struct path up = path_format("../secret");
+    memset(name, 'n', NAME_BYTES);
+    make_model();
+    for (int i = 0; i < DEPTH; i++) {
+        assert_int_equal(mkdir(path_format("model/%s/%s", down.text, name).text, 0700), 0);
+        down = path_join(down.text, "s");
+        up = path_join("..", up.text);
+        assert_int_equal(symlink(name, path_join("model", down.text).text), 0);
+    }
+    move_behind_link("model/tokenizer.json", "secret", path_join(down.text, up.text).text);
+    assert_int_equal(access("model/tokenizer.json", R_OK), 0);
+    assert_snug_says(2, "may not read outside its folder", "generate --model model --max-tokens 1");
+    program_expect(0, "/bin/rm", "-r model");
+}
+
 TEST(a_pipe_is_refused_and_not_waited_for) {
     make_model();
     assert_int_equal(unlink("model/config.json") | mkfifo("model/config.json", 0600), 0);

@@ -135,7 +135,7 @@ TEST(the_loader_gives_the_windows_in_order_from_any_start) {
     const struct batching batching = {store.tokens[SIDE_TRAIN], 50, 7, 1};
     struct loader *loader = loader_create(&store, &batching, 3, 5, &failure);
     assert_ok(loader);
-    for (int64_t number = 5; number < 3 * batching_examples_per_epoch(&batching); number++) {
+    for (int64_t number = 5; number < 3 * divide_up(batching.tokens, batching.context); number++) {
         const struct example *example = loader_peek(loader, &failure);
         struct window window = batching_window(&batching, number);
         int32_t ids[51];

@@ -18,8 +18,21 @@ enum { SAMPLED_CALLS = 8 };
 struct scenario {
     const char *before; /* makes the last good state, or is NULL */
     const char *command;
-    const char *result;
+    const char *result; /* a file, or a sealed folder */
 };
+
+/* It has the checksum of every file. */
+static json_t *timeless_manifest(const char *folder) {
+    json_t *manifest = scratch_json(json_read_object(path_join(folder, "manifest.json").text, 0, &failure));
+    json_object_del(manifest, "xxh3");
+    json_object_del(json_object_get(manifest, "content"), "seconds");
+    return manifest;
+}
+
+static bool is_as_expected(const char *result) {
+    return path_is_folder(result) ? json_equal(timeless_manifest("expected"), timeless_manifest(result))
+                                  : same_files("expected", result);
+}
 
 static void write_inputs(void) {
     write_text("a.txt", make_prose(1, 600, 30));
@@ -64,7 +77,8 @@ static void try_fault(const struct scenario *scenario, enum fault fault, int64_t
     check_nothing_is_lost(scenario, trial.text);
     bool is_done = status == SNUG_OK || (strstr(scenario->command, "export") && path_exists(scenario->result));
     check(is_done || run_command(scenario->command, NULL) == SNUG_OK, "after %s: %s", trial.text, failure.message);
-    check(same_files("expected", scenario->result), "%s changed %s", trial.text, scenario->result);
+    check(is_as_expected(scenario->result), "%s changed %s", trial.text, scenario->result);
+    scratch_release();
 }
 
 static void sweep(struct scenario scenario) {
@@ -74,7 +88,8 @@ static void sweep(struct scenario scenario) {
         fault_arm(fault, NEVER);
         snug_status status = run_command(scenario.command, NULL);
         int64_t calls = fault_disarm();
-        assert_ok(status == SNUG_OK && calls > 0 && rename(scenario.result, "expected") == 0);
+        assert_ok(status == SNUG_OK && calls > 0 && folder_remove("expected", &failure));
+        assert_int_equal(rename(scenario.result, "expected"), 0);
         int64_t stride = rounds(1) > 1 && fault != FAULT_MEMORY ? 1 : divide_up(calls, rounds(SAMPLED_CALLS));
         for (int64_t passed = stride / 2; passed < calls; passed += stride) {
             try_fault(&scenario, fault, passed);
@@ -85,28 +100,36 @@ static void sweep(struct scenario scenario) {
 
 TEST(no_fault_harms_preparing_again) {
     sweep((struct scenario){"prepare --data a.txt --vocab-size 260 --threads 1 --out out",
-                            "prepare --data a.txt --vocab-size 262 --threads 2 --out out", "out/data/manifest.json"});
+                            "prepare --data a.txt --vocab-size 262 --threads 2 --out out", "out/data"});
+}
+
+TEST(no_fault_drops_a_record_that_may_be_skipped) {
+    write_text("a.jsonl", "{\"\\u0061\":\"un\",\"b\":\"é\",\"c\":\"one\"}\n{\"a\":\"deux\",\"c\":\"two\"}");
+    sweep((struct scenario){NULL,
+                            "prepare --arch gpt-tiny --data a.jsonl --source-field {a}{b} --target-field c "
+                            "--bad-records skip --tokenizer base/model --threads 1 --out out",
+                            "out/data"});
 }
 
 TEST(no_fault_harms_a_new_run) {
-    sweep((struct scenario){NULL, GPT "--steps 2 --out out", "out/model/model.safetensors"});
+    sweep((struct scenario){NULL, GPT "--steps 2 --out out", "out/model"});
 }
 
 TEST(no_fault_harms_a_resumed_run) {
-    sweep((struct scenario){GPT "--steps 1 --out out", "train --steps 3 out", "out/model/model.safetensors"});
+    sweep((struct scenario){GPT "--steps 1 --out out", "train --steps 3 out", "out/model"});
 }
 
 TEST(no_fault_harms_a_translation_run_that_keeps_its_best_and_averages) {
-    sweep((struct scenario){NULL,
-                            "train --arch transformer-tiny --context 12 --beam 2 " TINY SAVING PAIRS VALID_PAIRS
-                            "--steps 2 --eval-every 1 --best loss --average 2 --out out",
-                            "out/model/model.safetensors"});
+    sweep((struct scenario){
+        NULL,
+        "train --arch transformer-tiny --context 12 --beam 2 --vocabularies separate " TINY SAVING PAIRS VALID_PAIRS
+        "--steps 2 --eval-every 1 --best loss --average 2 --out out",
+        "out/model"});
 }
 
 TEST(no_fault_harms_an_adapter) {
-    sweep((struct scenario){NULL,
-                            "train --model base/model --lora 2 --data a.txt --threads 1 --steps 2 --out out " SAVING,
-                            "out/model/adapter_model.safetensors"});
+    sweep((struct scenario){
+        NULL, "train --model base/model --lora 2 --data a.txt --threads 1 --steps 2 --out out " SAVING, "out/model"});
 }
 
 TEST(no_fault_harms_an_exported_folder) {
@@ -122,7 +145,7 @@ TEST(a_failed_write_of_the_spill_file_is_reported_and_spoils_no_checkpoint) {
         NULL,
         "train --arch gpt-tiny --layers 2 --width 256 --heads 1 --context 4 --vocab-size 262 --data base/data "
         "--batch-examples 1 --steps 2 --threads 1 --memory 24M --out out " SAVING,
-        "out/model/model.safetensors"};
+        "out/model"};
     write_inputs();
     fault_arm(FAULT_STORAGE, NEVER);
     assert_ok(run_command(scenario.command, NULL) == SNUG_OK && rename(scenario.result, "expected") == 0);
@@ -136,7 +159,7 @@ TEST(a_failed_write_of_the_spill_file_is_reported_and_spoils_no_checkpoint) {
         fault_disarm();
         of_spill += strstr(failure.message, "the spill file in out") != NULL;
         assert_ok(run_command(scenario.command, NULL) == SNUG_OK);
-        assert_true(same_files("expected", scenario.result));
+        assert_true(is_as_expected(scenario.result));
     }
     assert_true(of_spill > 0);
 }

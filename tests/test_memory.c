@@ -140,6 +140,9 @@ TEST(advice_names_only_what_would_work) {
     "--data a.txt --valid-share 0 --memory 48M --out run "
     assert_contains(snug_ok(SLOW_RUN "--steps 1 --json").out, "--optimizer adafactor");
     assert_null(strstr(snug_ok(SLOW_RUN "--steps 2 --json").out, "--optimizer adafactor"));
+    /* Muon needs fewer tokens, so more of them in a second are no gain. */
+    assert_ok(folder_remove("run", &failure));
+    assert_null(strstr(snug_ok(SLOW_RUN "--steps 1 --optimizer muon --json").out, "adafactor"));
 }
 
 TEST(each_suggestion_has_the_memory_that_it_states) {

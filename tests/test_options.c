@@ -91,6 +91,8 @@ TEST(flags_win_over_the_run_file_and_over_their_rivals_in_it) {
     assert_true(options->seed.integer == 7 && options->layers.integer == 3 && options->data.texts.count == 1);
     assert_false(options->minutes.known || options->threads.known || options->valid.known);
     assert_refused(set(options, "epochs", "1"), SNUG_INVALID, "give --steps or --epochs, not both");
+    assert_refused(set(options, "source", "a.fr"), SNUG_INVALID, "not both");
+    assert_int_equal(options->source.texts.count, 0);
     snug_options_free(options);
 }
 

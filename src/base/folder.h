@@ -6,6 +6,8 @@
 
 /* Marks the folder of a run, and is what a process locks to own it. */
 #define RUN_LOCK_NAME "run.lock"
+/* Where such a folder has its token store. */
+#define RUN_DATA_NAME "data"
 
 /* With its parents, if they are missing. */
 MUST_CHECK bool folder_create(const char *path, snug_error *error);

@@ -257,15 +257,15 @@ enum sealed_state sealed_open(const char *path, const struct sealed_format *form
     return sealed_open_quickly(path, format, INT64_MAX, manifest, error);
 }
 
-bool sealed_claims_to_be(const char *path, const char *format) {
+bool sealed_read_claim(const char *path, const char *format, bool *claims, snug_error *error) {
     struct path manifest = path_join(path, MANIFEST_NAME);
     struct file file = {0};
-    snug_error ignored;
     char head[64] = "";
-    bool was_read = path_is_regular(manifest.text) && file_open(&file, manifest.text, FILE_READ, &ignored) &&
-                    file_read(&file, head, sizeof head - 1, &(int64_t){0}, &ignored);
+    bool ok = !path_is_regular(manifest.text) || (file_open(&file, manifest.text, FILE_READ, error) &&
+                                                  file_read(&file, head, sizeof head - 1, &(int64_t){0}, error));
     file_close(&file);
-    return was_read && strstr(head, format_label("\"format\": \"%s", format).text);
+    *claims = strstr(head, format_label("\"format\": \"%s", format).text) != NULL;
+    return ok || error->status == SNUG_INVALID;
 }
 
 bool sealed_peek(const char *path, json_t **manifest, snug_error *error) {

@@ -70,7 +70,8 @@ enum sealed_state sealed_open_quickly(const char *path, const struct sealed_form
 /* Checks a folder that has no manifest yet against the `files` of its writer. */
 enum sealed_state sealed_check_files(const char *path, json_t *files, int64_t allowance, snug_error *error);
 
-/* Whether the folder's manifest names a format that starts so, be the folder whole or not. */
-bool sealed_claims_to_be(const char *path, const char *format);
-/* The manifest, unchecked, or NULL if it is missing or is no JSON. Fails only if this process could not read it. */
+/* These two fail only if this process could not read the manifest. */
+/* Whether it names a format that starts so, be the folder whole or not. */
+MUST_CHECK bool sealed_read_claim(const char *path, const char *format, bool *claims, snug_error *error);
+/* The manifest, unchecked, or NULL if it is missing or is no JSON. */
 MUST_CHECK bool sealed_peek(const char *path, json_t **manifest, snug_error *error);

@@ -2,6 +2,7 @@
 
 #include "base/numbers.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <strings.h>
 #include <yaml.h>
@@ -70,17 +71,22 @@ static bool read_documents(yaml_parser_t *parser, const char *path, json_t *mapp
     struct conversion conversion = {0};
     for (bool has_root = true; has_root;) {
         if (!yaml_parser_load(parser, &conversion.document)) {
-            return FAIL(error, SNUG_INVALID, "%s, line %zu: this is not valid YAML: %s.", path,
-                        parser->problem_mark.line + 1, parser->problem ? parser->problem : "it is too large");
+            return parser->error == YAML_MEMORY_ERROR
+                       ? FAIL_NO_MEMORY(error)
+                       : FAIL(error, SNUG_INVALID, "%s, line %zu: this is not valid YAML: %s.", path,
+                              parser->problem_mark.line + 1, parser->problem ? parser->problem : "it is too large");
         }
         has_root = yaml_document_get_root_node(&conversion.document) != NULL;
+        errno = 0;
         json_t *root = has_root ? convert(&conversion, 1, 0) : json_null();
         yaml_document_delete(&conversion.document);
         bool ok = json_is_null(root) || json_object_update_recursive(mapping, root) == 0;
         json_decref(root);
         if (!ok) {
-            return FAIL(error, SNUG_INVALID, "%s is not a YAML mapping of a usual size, with lines like 'key: value'.",
-                        path);
+            return errno == ENOMEM
+                       ? FAIL_NO_MEMORY(error)
+                       : FAIL(error, SNUG_INVALID,
+                              "%s is not a YAML mapping of a usual size, with lines like 'key: value'.", path);
         }
     }
     return true;

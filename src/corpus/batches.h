@@ -25,7 +25,6 @@ struct window {
     int64_t count;
 };
 
-int64_t batching_examples_per_epoch(const struct batching *batching);
 struct window batching_window(const struct batching *batching, int64_t example);
 int64_t batching_pair(const struct batching *batching, int64_t example);
 

@@ -1,5 +1,6 @@
 #include "corpus/store.h"
 
+#include "base/folder.h"
 #include "base/memory.h"
 #include "base/numbers.h"
 #include "tokenizer/script.h"
@@ -25,12 +26,13 @@ uint64_t page_checksum(const void *ids, int64_t bytes, int64_t page) {
 
 /* By either of two marks, so that one that lacks a file is known as damaged. */
 static bool is_store(const char *path) {
-    return sealed_claims_to_be(path, store_format.name) ||
+    bool claims = false;
+    return (sealed_read_claim(path, store_format.name, &claims, &(snug_error){0}) && claims) ||
            path_is_regular(path_join(path, shard_name(SIDE_TRAIN, 0).text).text);
 }
 
 struct path store_locate(const char *path) {
-    struct path inner = path_join(path, "data");
+    struct path inner = path_join(path, RUN_DATA_NAME);
     return is_store(path) ? path_format("%s", path) : is_store(inner.text) ? inner : (struct path){{0}};
 }
 

@@ -119,8 +119,8 @@ bool inference_open(struct inference *inference, const snug_options *options, en
     }
     struct path tokenizer = trained_model_tokenizer(model);
     bool has_encoder = inference->config.family->has_encoder;
-    if (!has_encoder && options->command == COMMAND_EVAL) {
-        adopt_conversations(&inference->options);
+    if (!has_encoder && options->command == COMMAND_EVAL && !adopt_conversations(&inference->options, error)) {
+        return false;
     }
     options = &inference->options;
     inference->answers = !has_encoder && (options->command == COMMAND_TRANSLATE || options_name_answers(options));

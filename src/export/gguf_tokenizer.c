@@ -43,13 +43,16 @@ static const char *splitting_name(const struct tokenizer *tokenizer, const json_
     const struct splitter_step *last = &splitter->steps[splitter->count - 1];
     const json_t *first = json_array_get(json_object_get(json, "pretokenizers"), 0);
     const json_t *pattern = json_object_get(first, "pattern");
-    if (last->prepending != PREPEND_NEVER || splitter->count > 2) {
+    if (last->prepending != PREPEND_NEVER || splitter->count > 2 || !normalizer_only_composes(&tokenizer->normalizer)) {
         return NULL;
     }
     if (last->cuts) {
         return splitter->count == 1                                        ? "gpt-2"
                : json_is_true(json_object_get(first, "individual_digits")) ? "smollm"
                                                                            : NULL;
+    }
+    if (splitter->steps[0].rule != DELIMITER_ISOLATED) {
+        return NULL;
     }
     return json_text_is(pattern, "Regex", WORDS_PATTERN("\\p{N}"))        ? "qwen2"
            : json_text_is(pattern, "Regex", WORDS_PATTERN("\\p{N}{1,3}")) ? "llama-bpe"

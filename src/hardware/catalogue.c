@@ -151,9 +151,8 @@ static bool add_entry(struct catalogue *catalogue, const struct row *row, const 
 }
 
 static bool read_rows(struct catalogue *catalogue, const char *text, const char *origin, snug_error *error) {
-    static const char mark[] = "\xEF\xBB\xBF";
     const struct kind *kind = NULL;
-    text += strncmp(text, mark, strlen(mark)) == 0 ? strlen(mark) : 0;
+    text = span_after_byte_order_mark(span_of(text)).text;
     for (int line = 1; *text; line++) {
         struct row row = split_row(text);
         const struct kind *heading = NULL;

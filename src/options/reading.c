@@ -40,21 +40,22 @@ static bool see_first(void *context, const struct piece *piece, snug_error *erro
     return FAIL(error, SNUG_STOPPED, "enough.");
 }
 
-void adopt_conversations(snug_options *options) {
+bool adopt_conversations(snug_options *options, snug_error *error) {
+    if (options_name_answers(options) || options->text_field.known) {
+        return true;
+    }
     struct inputs inputs = {0};
-    snug_error ignored;
+    snug_error ending = {0};
     struct reading reading = reading_of(options, 0, NULL);
     reading.conversations = CONVERSATIONS_FOUND;
     reading.skips_broken = true;
-    if (!options_name_answers(options) && !options->text_field.known &&
-        spare_memory(options, READER_BYTES, &reading.spare_bytes, &ignored) &&
-        inputs_of(&inputs, &options->data, option_text(&options->out), &ignored) && inputs.count > 0 &&
-        !inputs.items[0].is_pipe) {
-        struct inputs first = {inputs.items, 1};
-        bool is_read = read_documents(&first, &reading, see_first, &options->chat, &(struct tally){0}, &ignored);
-        options->chat.integer &= !is_read;
-    }
+    bool ok = spare_memory(options, READER_BYTES, &reading.spare_bytes, &ending) &&
+              inputs_of(&inputs, &options->data, option_text(&options->out), &ending) &&
+              (inputs.count == 0 || inputs.items[0].is_pipe ||
+               read_documents(&(struct inputs){inputs.items, 1}, &reading, see_first, &options->chat,
+                              &(struct tally){0}, &ending));
     inputs_free(&inputs);
+    return ok || ending.status != SNUG_FAILED || FAIL(error, SNUG_FAILED, "%s", ending.message);
 }
 
 bool check_kind_of_data(const snug_options *options, bool has_encoder, const char *model, snug_error *error) {
@@ -116,7 +117,7 @@ bool inputs_of_data(struct inputs *inputs, const snug_options *options, snug_err
         return inputs_of_aligned(inputs, &options->source, &options->target, (const char *[]){"source", "target"},
                                  options->command == COMMAND_EVAL, error);
     }
-    return options->data.known ? inputs_of(inputs, &options->data, NULL, error)
+    return options->data.known ? inputs_of(inputs, &options->data, option_text(&options->out), error)
                                : inputs_list(inputs, &(struct names){(char *[]){"-"}, 1}, NULL, error);
 }
 

@@ -10,8 +10,9 @@ struct reading reading_of(const snug_options *options, int64_t spare_bytes, cons
 bool options_name_pairs(const snug_options *options);
 /* Whether any says that it is pairs or conversations, which a decoder takes as answers. */
 bool options_name_answers(const snug_options *options);
-/* Sets --chat if the first file of --data starts with a conversation. A fault is left for the real reading to find. */
-void adopt_conversations(snug_options *options);
+/* Sets --chat if the first file of --data starts with a conversation. Bad input is left for the real reading to find.
+ */
+MUST_CHECK bool adopt_conversations(snug_options *options, snug_error *error);
 /* Fails unless the options suit a model with an encoder, or one without. */
 MUST_CHECK bool check_kind_of_data(const snug_options *options, bool has_encoder, const char *model, snug_error *error);
 /* Reads pairs from records, by the usual fields unless they are named. */

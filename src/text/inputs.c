@@ -62,7 +62,11 @@ static bool add_folder(struct inputs *inputs, const char *folder, const char *sk
     if (skipped && is_the_same(folder, skipped)) {
         return true;
     }
-    if (folder_holds(folder, RUN_LOCK_NAME) || sealed_claims_to_be(folder, "snug ")) {
+    bool is_ours = folder_holds(folder, RUN_LOCK_NAME);
+    if (!is_ours && !sealed_read_claim(folder, "snug ", &is_ours, error)) {
+        return false;
+    }
+    if (is_ours) {
         return names_add(&inputs->left_out, folder, error);
     }
     struct names entries = {0};

@@ -153,6 +153,12 @@ static struct label spelling(const struct tokenizer *tokenizer, int32_t id) {
     return format_label("%.*s", (int)text.length, text.text);
 }
 
+/* A text that fills its room has been cut short. */
+static bool is_whole(const char *text, int64_t room) {
+    int64_t length = (int64_t)strlen(text);
+    return length < room && utf8_valid_length(text, length) == length;
+}
+
 bool chat_layout_bind(struct chat_layout *layout, const struct tokenizer *tokenizer, snug_error *error) {
     if (layout->kind == CHAT_NONE) {
         layout->opening = (struct label){{0}};
@@ -163,6 +169,12 @@ bool chat_layout_bind(struct chat_layout *layout, const struct tokenizer *tokeni
         layout->end = tokenizer_find_added(tokenizer, layout->end.text) >= 0
                           ? layout->end
                           : spelling(tokenizer, tokenizer->end_token);
+    }
+    if (!is_whole(layout->opening.text, sizeof layout->opening.text - 1) ||
+        !is_whole(layout->preface.text, sizeof layout->preface.text - 1) || !is_whole(layout->system.text, PATH_MAX)) {
+        return FAIL(error, SNUG_INVALID,
+                    "the tokenizer's start token, or its chat template's own system message, is too long or is not "
+                    "text. Shorten that message, and put the long one in the conversations.");
     }
     layout->end_token = tokenizer_find_added(tokenizer, layout->end.text);
     return layout->end_token >= 0 ||

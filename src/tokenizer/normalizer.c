@@ -177,3 +177,11 @@ void normalizing_free(struct normalizing *work) {
     buffer_free(&work->texts[1]);
     memory_free(work->codes);
 }
+
+bool normalizer_only_composes(const struct normalizer *normalizer) {
+    bool composes = true;
+    for (int i = 0; i < normalizer->count; i++) {
+        composes &= strcmp(normalizer->steps[i].kind->name, "NFC") == 0;
+    }
+    return composes;
+}

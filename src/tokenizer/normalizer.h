@@ -30,6 +30,8 @@ struct normalizing {
 
 MUST_CHECK bool normalizer_read(struct normalizer *normalizer, const json_t *json, snug_error *error);
 void normalizer_free(struct normalizer *normalizer);
+/* Whether it does no more than NFC, which leaves nearly all text as it is. */
+bool normalizer_only_composes(const struct normalizer *normalizer);
 
 /* Replaces `text` by its normal form, which lasts until `work` is used again. */
 MUST_CHECK bool normalize(const struct normalizer *normalizer, struct normalizing *work, struct span *text,

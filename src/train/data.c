@@ -18,8 +18,7 @@ enum { TEXT_OPTIONS = 7, PAIR_OPTIONS = 9 };
 static bool list_files(struct data *data, const snug_options *options, const char *out, snug_error *error) {
     struct inputs *train = &data->inputs[SIDE_TRAIN];
     struct inputs *valid = &data->inputs[SIDE_VALID];
-    return (options->data.known ? inputs_of(train, &options->data, out, error)
-                                : inputs_of_data(train, options, error)) &&
+    return inputs_of_data(train, options, error) &&
            (options->valid_source.known || options->valid_target.known
                 ? inputs_of_aligned(valid, &options->valid_source, &options->valid_target,
                                     (const char *[]){"valid-source", "valid-target"}, true, error)

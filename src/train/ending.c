@@ -6,16 +6,17 @@
 #include <math.h>
 
 /* What the model is made from. The time tells this ending from another at the same step. */
-static json_t *origin_json(const struct run *run) {
+static bool put_origin(json_t *origin, const struct run *run, snug_error *error) {
     const struct standing *standing = &run->record.standing;
     int64_t average = run->settings.options.average.integer;
-    return json_pack("{so*sIsfso*so*}", "base",
-                     run->settings.config.lora.rank > 0 ? trained_model_base_json(&run->settings.model) : NULL, "step",
-                     (json_int_t)run->record.step, "seconds", run->record.seconds, "average",
-                     average > 1 ? json_integer(average) : NULL, "best",
-                     standing->metric != METRIC_NONE
-                         ? json_pack("[II]", (json_int_t)standing->best_step, (json_int_t)standing->basis)
-                         : NULL);
+    return (run->settings.config.lora.rank == 0 ||
+            json_put(origin, "base", trained_model_base_json(&run->settings.model), error)) &&
+           json_put(origin, "step", json_integer(run->record.step), error) &&
+           json_put(origin, "seconds", json_real(run->record.seconds), error) &&
+           (average <= 1 || json_put(origin, "average", json_integer(average), error)) &&
+           (standing->metric == METRIC_NONE ||
+            json_put(origin, "best", json_pack("[II]", (json_int_t)standing->best_step, (json_int_t)standing->basis),
+                     error));
 }
 
 static double take_figure(json_t *content, const char *key) {
@@ -41,16 +42,17 @@ bool ending_write_model(struct run *run, int64_t valid_targets, bool may_be_curr
                         snug_error *error) {
     struct model_description model = run_describe_model(run);
     struct sealed_writer writer = {0};
-    json_t *content = origin_json(run);
-    bool ok = (may_be_current && model_is_current(run, content, validation)) ||
-              (keeping_choose_weights(run, valid_targets, validation, error) &&
-               json_put(content, "validation_loss", json_measure(validation->loss), error) &&
-               json_put(content, "bleu", json_measure(validation->bleu), error) &&
-               sealed_begin(&writer, run_path(&run->folder, RUN_MODEL_NAME).text, error) &&
-               model_folder_write(&writer, &run->team.front.executor, &model, error) &&
-               (!model_folder_has_others(writer.path.text) ||
-                run_folder_set_model_aside(&run->folder, "is a link or has other files", run->observer, error)) &&
-               sealed_commit(&writer, &model_format, content, error));
+    json_t *content = json_object();
+    bool ok = put_origin(content, run, error) &&
+              ((may_be_current && model_is_current(run, content, validation)) ||
+               (keeping_choose_weights(run, valid_targets, validation, error) &&
+                json_put(content, "validation_loss", json_measure(validation->loss), error) &&
+                json_put(content, "bleu", json_measure(validation->bleu), error) &&
+                sealed_begin(&writer, run_path(&run->folder, RUN_MODEL_NAME).text, error) &&
+                model_folder_write(&writer, &run->team.front.executor, &model, error) &&
+                (!model_folder_has_others(writer.path.text) ||
+                 run_folder_set_model_aside(&run->folder, "is a link or has other files", run->observer, error)) &&
+                sealed_commit(&writer, &model_format, content, error)));
     sealed_end(&writer);
     json_decref(content);
     return ok;
@@ -69,12 +71,12 @@ bool ending_report(const struct run *run, bool has_trained, struct validation va
         buffer_print(&text, "%s a BLEU of %.2f", isfinite(validation.loss) ? " and" : ", to", validation.bleu);
     }
     buffer_print(&text, ".\nThe model is in %s", run_path(&run->folder, RUN_MODEL_NAME).text);
+    json_t *json = json_pack("{sssIsIso}", "event", "done", "step", (json_int_t)step, "tokens",
+                             (json_int_t)run->record.tokens, "validation_loss", json_measure(validation.loss));
     bool ok = buffer_check(&text, error) &&
-              report_fact(run->observer, SNUG_EVENT_RESULT, text.data,
-                          json_pack("{sssIsIsoso*}", "event", "done", "step", (json_int_t)step, "tokens",
-                                    (json_int_t)run->record.tokens, "validation_loss", json_measure(validation.loss),
-                                    "bleu", isfinite(validation.bleu) ? json_real(validation.bleu) : NULL),
-                          error);
+              (!isfinite(validation.bleu) || json_put(json, "bleu", json_real(validation.bleu), error)) &&
+              report_fact(run->observer, SNUG_EVENT_RESULT, text.data, json_incref(json), error);
+    json_decref(json);
     buffer_free(&text);
     return ok;
 }

@@ -23,9 +23,7 @@ static bool estimate_data(const struct settings *settings, struct data_size *siz
     if (!lexicon.tokenizer.text[0] && options->out.known && store_locate(option_text(&options->out)).text[0]) {
         lexicon.tokenizer = tokenizer_path(store_locate(option_text(&options->out)).text);
     }
-    bool ok = (options->data.known ? inputs_of(&inputs, &options->data, option_text(&options->out), error)
-                                   : inputs_of_data(&inputs, options, error)) &&
-              estimate_files(&inputs, &reading, &lexicon, size, error);
+    bool ok = inputs_of_data(&inputs, options, error) && estimate_files(&inputs, &reading, &lexicon, size, error);
     inputs_free(&inputs);
     return ok;
 }

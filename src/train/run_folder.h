@@ -11,7 +11,6 @@
 #define RUN_TENSORBOARD_NAME "tensorboard"
 #define RUN_CHANGES_NAME "changes.jsonl"
 #define RUN_INPUTS_NAME "inputs.json"
-#define RUN_DATA_NAME "data"
 #define RUN_CHECKPOINTS_NAME "checkpoints"
 #define RUN_DAMAGED_NAME "damaged"
 #define RUN_PREDICTIONS_NAME "predictions"

@@ -47,15 +47,15 @@ static bool resolve_kind_of_data(struct settings *settings, snug_error *error) {
         return false;
     }
     const json_t *recipe = json_object_get(json_object_get(manifest, "content"), "recipe");
+    bool ok = true;
     if (!settings->config.family->has_encoder) {
         options->chat.integer |= json_text_is(recipe, "chat", "true");
-        if (!settings->store.text[0] && (options->model.known || options->tokenizer.known)) {
-            adopt_conversations(options);
-        }
+        bool may_be_chat = !settings->store.text[0] && (options->model.known || options->tokenizer.known);
+        ok = !may_be_chat || adopt_conversations(options, error);
         settings->has_answers = options_name_answers(options) || !json_lacks(recipe, LAYOUT_KEY);
     }
     json_decref(manifest);
-    return true;
+    return ok;
 }
 
 /* An update holds at least one sequence, so a small batch shortens a context that was left to us. */

@@ -36,8 +36,10 @@ static bool is_read_with_model(const char *name) {
 
 /* A manifest may name any file. */
 static bool check_is_confined(const char *folder, snug_error *error) {
+    bool is_ours = false;
     return folder_check_confined(folder, is_read_with_model, error) &&
-           (!sealed_claims_to_be(folder, "snug ") || folder_check_confined(folder, NULL, error));
+           sealed_read_claim(folder, "snug ", &is_ours, error) &&
+           (!is_ours || folder_check_confined(folder, NULL, error));
 }
 
 /* A folder, or a repository whose files are fetched into one. */
@@ -229,7 +231,8 @@ json_t *trained_model_base_json(const struct trained_model *model) {
 static void warn_of_folder(const char *folder, const snug_observer *observer) {
     json_t *manifest = NULL;
     snug_error fault;
-    if (*folder && sealed_claims_to_be(folder, "snug ") &&
+    bool is_ours = false;
+    if (*folder && sealed_read_claim(folder, "snug ", &is_ours, &fault) && is_ours &&
         sealed_open(folder, NULL, &manifest, &fault) == SEALED_DAMAGED) {
         report(observer, SNUG_EVENT_WARNING, "%s is not as it was saved: %s If that is your own change, delete its %s.",
                folder, fault.message, MANIFEST_NAME);

@@ -2,6 +2,7 @@
  * Offloaded values move on a third, which waits for those two, and which only the host waits for. */
 #include "backend/cuda/devices.h"
 
+#include "base/format.h"
 #include "base/memory.h"
 
 enum lane { COMPUTING, COPYING, ASIDE, LANE_COUNT };
@@ -85,7 +86,10 @@ static struct session *open_session(const struct device *device, snug_error *err
     }
     void *staging = NULL;
     s->card.device = *device;
-    bool ok = cuda_enter(&s->card, error) && TRY(s, cuMemAllocHost_v2(&staging, STAGING_BYTES), "to pin memory", error);
+    bool ok = cuda_enter(&s->card, error) &&
+              (s->card.api.cuMemAllocHost_v2(&staging, STAGING_BYTES) == NV_CUDA_SUCCESS ||
+               FAIL(error, SNUG_FAILED, "the driver of %s could not pin %s of the host's memory. Close other programs.",
+                    device->name, format_bytes(STAGING_BYTES).text));
     s->session.staging = staging;
     for (int i = 0; ok && i < LANE_COUNT; i++) {
         ok = TRY(s, cuStreamCreate(&s->streams[i], NV_CU_STREAM_NON_BLOCKING), "to open", error);
