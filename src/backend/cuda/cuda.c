@@ -88,7 +88,7 @@ static struct session *open_session(const struct device *device, snug_error *err
     s->card.device = *device;
     bool ok = cuda_enter(&s->card, error) &&
               (s->card.api.cuMemAllocHost_v2(&staging, STAGING_BYTES) == NV_CUDA_SUCCESS ||
-               FAIL(error, SNUG_FAILED, "the driver of %s could not pin %s of the host's memory. Close other programs.",
+               FAIL(error, SNUG_NO_FIT, "the driver of %s could not pin %s of the host's memory. Close other programs.",
                     device->name, format_bytes(STAGING_BYTES).text));
     s->session.staging = staging;
     for (int i = 0; ok && i < LANE_COUNT; i++) {
