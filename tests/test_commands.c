@@ -245,4 +245,8 @@ TEST(a_folder_with_other_peoples_files_is_not_taken_over) {
     assert_snug_says(2, "project/data is not from a run", "train --arch gpt-tiny --data a.txt --out project");
     assert_snug_says(2, "would replace", "train --arch gpt-tiny --data project/data --out project");
     assert_string_equal(read_file("project/data/corpus.txt", NULL), "text");
+    write_text("diary/journal.jsonl", "{\"text\": \"mine\"}\n");
+    assert_snug_says(2, "journal.jsonl is not from a run", "train --arch gpt-tiny --data a.txt --out diary");
+    assert_snug_says(2, "is an input", "train --arch gpt-tiny --data diary/journal.jsonl --out diary");
+    assert_string_equal(read_file("diary/journal.jsonl", NULL), "{\"text\": \"mine\"}\n");
 }

@@ -8,10 +8,10 @@
 
 #include <string.h>
 
-/* What a run replaces. It only adds to its journal, and to the folder for TensorBoard. */
-static const char *const own_names[] = {RUN_FILE_NAME,   RUN_PLAN_NAME,       RUN_METRICS_NAME,     RUN_CHANGES_NAME,
-                                        RUN_INPUTS_NAME, RUN_DATA_NAME,       RUN_CHECKPOINTS_NAME, RUN_DAMAGED_NAME,
-                                        RUN_MODEL_NAME,  RUN_PREDICTIONS_NAME};
+/* What a run replaces or writes into. The folder for TensorBoard only gains files, so it may be shared. */
+static const char *const own_names[] = {RUN_FILE_NAME,   RUN_PLAN_NAME,        RUN_METRICS_NAME,     RUN_CHANGES_NAME,
+                                        RUN_INPUTS_NAME, RUN_DATA_NAME,        RUN_CHECKPOINTS_NAME, RUN_DAMAGED_NAME,
+                                        RUN_MODEL_NAME,  RUN_PREDICTIONS_NAME, RUN_JOURNAL_NAME};
 
 static bool has_our_run_file(const struct run_folder *folder) {
     struct buffer content = {0};
