@@ -1,6 +1,7 @@
 /* snug report, and the journal that it reads. The conformance checks show the page to a browser. */
 #include "base/format.h"
 #include "report/curve.h"
+#include "report/html.h"
 #include "support/pairs.h"
 
 #include <signal.h>
@@ -75,6 +76,31 @@ TEST(runs_are_overlaid_with_their_translations_and_the_options_that_differ) {
     assert_int_equal(count_in(page, "<th>beam</th>"), 1);
     assert_contains(page, path_format(">%s</td>", line_of_text(read_file("b.src", NULL), 2)).text);
     assert_contains(page, path_format(">%s</td></tr>", line_of_text(read_file("b.tgt", NULL), 2)).text);
+}
+
+TEST(a_prompt_is_translated_after_the_runs_prefix_and_without_chance) {
+    write_language_pair(100);
+    snug_ok("train " SMALL_TRANSLATOR PAIRS "--valid-share 0 --vocab-size 300 --steps 4 --prefix 'to: ' --out run");
+    const char *json =
+        snug_ok("generate --model run/model --prompt 'to: deux' --max-tokens 64 --temperature 0 --json").out;
+    struct buffer sample = {0};
+    buffer_print(&sample, "<b>to: deux</b>");
+    html_text(&sample, span_of(json_text_or(json_array_get(parse_lines(json, NULL), 0), "text", "absent")));
+    buffer_print(&sample, "</p>");
+    assert_contains(snug_ok("report run --prompt deux").out, buffer_text(&sample));
+    buffer_free(&sample);
+}
+
+TEST(an_adapters_base_is_not_fetched_from_the_hub_unasked) {
+    write_language_pair(100);
+    snug_ok(TRAIN "--steps 1 --out base");
+    snug_ok("train --model base/model --lora 2 --data a.src --steps 1 --out run");
+    assert_contains(snug_ok("report run").out, "after the prompt in bold");
+    write_text(
+        "run/checkpoints/step-000000001/adapter_config.json",
+        "{\"peft_type\": \"LORA\", \"target_modules\": [\"c_attn\"], \"base_model_name_or_path\": \"some/base\"}");
+    setenv("HF_HUB_OFFLINE", "1", 1);
+    assert_contains(snug_ok("report run").out, "base is on the hub");
 }
 
 TEST(a_run_in_progress_is_reported_and_goes_on) {

@@ -9,9 +9,12 @@
 #include "text/utf8.h"
 #include "tokenizer/script.h"
 #include "train/checkpoint.h"
+#include "weights/adapter.h"
+#include "weights/trained.h"
 
 enum { SHOWN_PAIRS = 5, SHOWN_PREDICTION_BYTES = 64 * 1024, PROMPT_TOKENS = 16, MOST_QUESTION_TOKENS = 256 };
 #define SAMPLE_TOKENS "64"
+#define SAMPLE_TEMPERATURE "0.8"
 /* A larger model would make the report slow, or take memory from its own run. */
 #define MOST_UNASKED_BYTES GIB
 
@@ -115,10 +118,17 @@ static bool find_weights(const char *run, struct path *path, snug_error *error) 
     return ok && (path_is_folder(path->text) || FAIL(error, SNUG_INVALID, "the run has saved no checkpoint yet."));
 }
 
-static bool check_is_cheap(const struct history *run, snug_error *error) {
+static bool check_is_cheap(const struct history *run, const char *model, snug_error *error) {
     double bytes = json_number_value(json_object_get(run->plan, "parameters")) * FLOAT_BYTES;
-    const char *base = json_lacks(run->options, "lora") ? "" : json_text_or(run->options, "model", "");
-    if (is_hub_name(base, base)) {
+    struct path adapter = path_join(model, ADAPTER_CONFIG_NAME);
+    struct path base = {0};
+    struct lora lora = {0};
+    bool ok = !path_exists(adapter.text) || adapter_config_read(adapter.text, &lora, &base, error);
+    names_free(&lora.targets);
+    if (!ok) {
+        return false;
+    }
+    if (is_hub_name(base.text, base.text)) {
         return FAIL(error, SNUG_INVALID, "the adapter's base is on the hub. Give --prompt TEXT to load it.");
     }
     return bytes <= (double)min64(MOST_UNASKED_BYTES, system_free_memory("") / 4) ||
@@ -137,13 +147,27 @@ static bool is_stopped(void *context) {
     return !may_continue(sampler->observer, &(snug_error){0});
 }
 
+/* A translator takes its likeliest token, as a search does; a language model would repeat itself that way. */
+static bool choose_temperature(const char *path, const char **temperature, snug_error *error) {
+    struct trained_model model;
+    struct model_config config = {0};
+    bool ok = trained_model_open(&model, path, NEED_CONFIGURATION, &config, NULL, error);
+    *temperature = ok && config.family->has_encoder ? "0" : SAMPLE_TEMPERATURE;
+    trained_model_free(&model);
+    return ok;
+}
+
 /* On one thread of the CPU, which leaves the run its devices. */
 static bool generate(struct sampler *sampler, const char *model, const char *prompt, snug_error *error) {
+    const char *temperature = NULL;
+    if (!choose_temperature(model, &temperature, error)) {
+        return false;
+    }
     /* A prompt from the store has been laid out already. */
     bool is_chat = sampler->options->prompt.known && yaml_is_true(json_object_get(sampler->run->options, "chat"));
     const char *const settings[][2] = {
-        {"model", model},  {"prompt", prompt}, {"max-tokens", SAMPLE_TOKENS},       {"seed", "1"},
-        {"device", "cpu"}, {"threads", "1"},   {"chat", is_chat ? "true" : "false"}};
+        {"model", model},  {"prompt", prompt}, {"max-tokens", SAMPLE_TOKENS},        {"seed", "1"},
+        {"device", "cpu"}, {"threads", "1"},   {"chat", is_chat ? "true" : "false"}, {"temperature", temperature}};
     snug_options *options = snug_options_create("generate", error);
     bool ok = options != NULL;
     for (int i = 0; ok && i < COUNT_OF(settings); i++) {
@@ -158,9 +182,12 @@ static bool append_continuation(struct sampler *sampler, snug_error *error) {
     const char *asked = option_text(&sampler->options->prompt);
     struct buffer chosen = {0};
     struct path model;
-    bool ok = find_weights(sampler->run->folder, &model, error) &&
-              (asked || (check_is_cheap(sampler->run, error) && choose_prompt(sampler, &chosen, error)));
-    const char *prompt = asked ? asked : buffer_text(&chosen);
+    if (asked) {
+        buffer_print(&chosen, "%s%s", json_text_or(sampler->run->options, "prefix", ""), asked);
+    }
+    bool ok = buffer_check(&chosen, error) && find_weights(sampler->run->folder, &model, error) &&
+              (asked || (check_is_cheap(sampler->run, model.text, error) && choose_prompt(sampler, &chosen, error)));
+    const char *prompt = buffer_text(&chosen);
     ok = ok &&
          (sampler->store.is_marked || store_pair_count(&sampler->store) == 0 ||
           FAIL(error, SNUG_INVALID, "the run has not validated yet. Give --prompt TEXT to have that translated.")) &&
