@@ -2,6 +2,7 @@
 JOBS ?= $(shell nproc)
 PREFIX ?= /usr/local
 FUZZ_SECONDS ?= 5
+INSTALLED ?= build/installed.txt
 PEERS := build/peers/bin
 # Minutes each under the sanitizers, so check-full runs them there.
 SLOW_SANITIZED := test_cuda test_memory test_translate
@@ -29,11 +30,14 @@ installables: all
 
 install: installables ## Install the program, libsnug, the manual and completions under PREFIX, by default /usr/local
 	@cmake --install build --strip --prefix "$(patsubst ~/%,$(HOME)/%,$(PREFIX))" >/dev/null
+	@# CMake's own list lacks DESTDIR, and packaging overwrites it.
+	@awk '{ print ENVIRON["DESTDIR"] $$0 }' build/install_manifest.txt >$(INSTALLED)
 	@test -n "$(DESTDIR)" || test "$$(id -u)" != 0 || ldconfig
 	@echo "Installed $(DESTDIR)$(PREFIX)/bin/snug"
 
 uninstall: ## Remove the files of the last make install
-	@xargs -d '\n' rm -f <build/install_manifest.txt
+	@test -e $(INSTALLED) || { echo "Nothing has been installed from this folder." >&2; exit 1; }
+	@xargs -d '\n' rm -f <$(INSTALLED) && rm $(INSTALLED)
 
 package: installables ## Make a Debian package, build/snug_VERSION_ARCHITECTURE.deb
 	@scripts/setup.sh package

@@ -32,12 +32,22 @@ def flags(command):
 def prefix(tmp_path_factory):
     """It has been moved since it was installed."""
     folder = tmp_path_factory.mktemp("installed")
-    output("make", "-C", ROOT, "install", "PREFIX=/first", f"DESTDIR={folder}")
+    output("make", "-C", ROOT, "install", "PREFIX=/first", f"DESTDIR={folder}", f"INSTALLED={folder}/list")
     return (folder / "first").rename(folder / "moved")
 
 
 def test_the_program_states_its_version_and_needs_no_library_of_its_own(prefix):
     assert output(prefix / "bin" / "snug", "--version", cwd="/") == f"snug {VERSION}\n"
+
+
+def test_uninstall_removes_just_what_was_installed(tmp_path):
+    mine = tmp_path / "stage/first/bin/mine"
+    mine.parent.mkdir(parents=True)
+    mine.touch()
+    output("make", "-C", ROOT, "install", "PREFIX=/first", f"DESTDIR={tmp_path}/stage", f"INSTALLED={tmp_path}/list")
+    assert (tmp_path / "stage/first/bin/snug").exists()
+    output("make", "-C", ROOT, "uninstall", f"INSTALLED={tmp_path}/list")
+    assert [path for path in tmp_path.rglob("*") if not path.is_dir()] == [mine]
 
 
 def test_the_library_exports_just_what_its_header_declares(prefix):
