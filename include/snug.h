@@ -1,7 +1,8 @@
 /* snug: a transformer trainer that knows its memory before it starts.
  *
  * A command takes options, spelled as on the command line, and reports through an observer. The library never prints
- * or exits, and keeps no state between calls. */
+ * or exits, and keeps no state between calls. An observer may be NULL; no other argument may, except to
+ * snug_options_free. `error` is meaningful only after a failure. */
 #ifndef SNUG_H
 #define SNUG_H
 
@@ -35,7 +36,8 @@ typedef enum snug_event_kind {
     SNUG_EVENT_OUTPUT /* the next piece of a long result, which brings its own line ends */
 } snug_event_kind;
 
-/* One fact in two forms, either of which may be NULL. Both are valid during the call only. */
+/* One fact in two forms, either of which may be NULL. Both are valid during the call only. `json` is one whole value,
+ * except in SNUG_EVENT_OUTPUT: join those pieces, and split them at line ends. */
 typedef struct snug_event {
     snug_event_kind kind;
     const char *text;
@@ -58,7 +60,7 @@ SNUG_API const char *snug_version(void);
 SNUG_API snug_options *snug_options_create(const char *command, snug_error *error);
 SNUG_API void snug_options_free(snug_options *options);
 
-/* `key` has no leading dashes. Setting a list such as "data" again adds to it. */
+/* `key` has no leading dashes. A switch takes "true" or "false". Setting a list such as "data" again adds to it. */
 SNUG_API snug_status snug_options_set(snug_options *options, const char *key, const char *value, snug_error *error);
 
 /* Reads a YAML run file, or that of a run's folder. Options that are already set win over it. */
