@@ -87,6 +87,20 @@ TEST(an_adapter_is_trained_further_and_its_run_notices_another_start_or_base) {
     assert_snug_says(2, "--lora adapts a trained --model", "train " SMALL_MODEL " --data a.src --lora 2 --out c");
 }
 
+TEST(an_adapters_alpha_is_kept_whether_or_not_it_is_a_small_whole_number) {
+    const double alphas[] = {2.5, 16, 3e9};
+    make_base("gpt-tiny");
+    snug_ok(ADAPT "--steps 0 --out a");
+    json_t *config = scratch_json(json_load_file("a/model/adapter_config.json", 0, NULL));
+    for (int i = 0; i < COUNT_OF(alphas); i++) {
+        json_object_set_new(config, "lora_alpha", json_real(alphas[i]));
+        assert_int_equal(json_dump_file(config, "a/model/adapter_config.json", 0), 0);
+        snug_ok("train " PAIRS VALID_PAIRS "--model a/model --steps 0 --out b-%d", i);
+        json_t *kept = scratch_json(json_load_file(path_format("b-%d/model/adapter_config.json", i).text, 0, NULL));
+        assert_near(number_at(kept, "lora_alpha"), alphas[i], 0);
+    }
+}
+
 TEST(an_adapter_follows_a_base_that_moves_and_warns_of_one_that_changes) {
     make_base("gpt-tiny");
     snug_ok(ADAPT "--steps 2 --out a");

@@ -187,6 +187,7 @@ TEST(options_that_do_not_go_together_are_refused_with_the_way_out) {
     write_text("bad.txt", "the\nof\n");
     write_text("twice.txt", "<blank>\n<s>\n</s>\na\nb\na\n");
     write_text("bpe.yml", "mode: aggressive\nbpe_model_path: codes\n");
+    write_text("nameless.yml", "type: ''\n");
     const char *const cases[][2] = {
         {"--arch gpt-tiny --text-field x " PAIRS, "for single texts"},
         {SMALL_TRANSLATOR "--source a.src", "--source needs --target"},
@@ -202,6 +203,7 @@ TEST(options_that_do_not_go_together_are_refused_with_the_way_out) {
         {SMALL_TRANSLATOR PAIRS WORD_LISTS "--source-vocabulary twice.txt", "line 6: this token is already on line 4"},
         {SMALL_TRANSLATOR PAIRS WORD_LISTS "--source-tokenization agressive", "'agressive' is not"},
         {SMALL_TRANSLATOR PAIRS WORD_LISTS "--source-tokenization bpe.yml", "bpe_model_path is not supported"},
+        {SMALL_TRANSLATOR PAIRS WORD_LISTS "--source-tokenization nameless.yml", "this type is not supported"},
         {SMALL_TRANSLATOR PAIRS WORD_LISTS "--context 1", "every pair has a side of more than 1 tokens"},
         {SMALL_TRANSLATOR PAIRS WORD_LISTS "--valid-share 0 --best bleu", "need validation"},
     };
