@@ -8,11 +8,6 @@ static bool is_flag(const char *word) {
     return strncmp(word, "--", 2) == 0;
 }
 
-static bool is_run_file(const char *word) {
-    const char *dot = strrchr(word, '.');
-    return dot && (strcmp(dot, ".yml") == 0 || strcmp(dot, ".yaml") == 0);
-}
-
 /* Parses the flag at `*at` as --name VALUE or --name=VALUE, and a list's further values. */
 static bool parse_option(struct arguments *arguments, int count, char **words, int *at, snug_error *error) {
     const char *word = words[*at] + 2;
@@ -30,7 +25,7 @@ static bool parse_option(struct arguments *arguments, int count, char **words, i
     }
     bool ok = option_set(arguments->options, spec, equals ? equals + 1 : words[++*at], "--", error);
     while (ok && spec->type == OPTION_PATHS && *at + 1 < count && (words[*at + 1][0] != '-' || !words[*at + 1][1]) &&
-           !is_run_file(words[*at + 1])) {
+           !is_run_file_name(words[*at + 1])) {
         ok = option_set(arguments->options, spec, words[++*at], "--", error);
     }
     return ok;

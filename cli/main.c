@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 static void print_overview(FILE *to) {
     fputs("snug trains transformers on the hardware that you have.\n\nUsage: snug COMMAND [options]\n\n", to);
@@ -38,8 +39,9 @@ static const struct cli_command *find_command(const char *name, snug_error *erro
         nearest =
             name_distance(name, cli_commands[i]->name) < name_distance(name, nearest->name) ? cli_commands[i] : nearest;
     }
+    bool means_version = strcmp(name, "version") == 0 || strcasecmp(name, "-v") == 0;
     error_set(error, SNUG_INVALID, "there is no command '%.60s'. The nearest is %s; snug --help lists them all.", name,
-              nearest->name);
+              means_version ? "--version" : nearest->name);
     return NULL;
 }
 

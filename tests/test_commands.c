@@ -53,6 +53,12 @@ TEST(bad_usage_exits_with_2_says_why_and_writes_nothing) {
         {"train --arch gpt-tiny --data a.txt --out a.txt", "a.txt"},
         {"train --arch gpt-tiny --data a.txt --out run --all", "not an option of snug train"},
         {"train absent.yml", "absent.yml"},
+        {"train .", "no run has begun there"},
+        {"train --arch gpt-tiny --out run --valid a.txt a.txt", "since no option takes it"},
+        {"train --out run --resume", "The same command again resumes"},
+        {"translate --data a.txt", "It reads --source"},
+        {"eval --steps 1", "snug eval --help"},
+        {"version", "The nearest is --version"},
         {"eval --model absent --data a.txt", "not a folder"},
         {"generate --prompt hello", "--model"},
         {"verify absent", "absent"},
@@ -65,6 +71,19 @@ TEST(bad_usage_exits_with_2_says_why_and_writes_nothing) {
     }
     write_text("a.txt", "");
     assert_snug_says(2, "there is no text in a.txt", "train --arch gpt-tiny --data a.txt --out run");
+}
+
+TEST(peek_reads_data_as_a_run_file_says) {
+    write_text("a.jsonl", "{\"question\": \"why\", \"answer\": \"so\"}\n");
+    write_text("a.yml",
+               "arch: gpt2\nmemory: [8G, 6G]\ndata: a.jsonl\nsource-field: 'Q: {question}'\ntarget-field: answer\n");
+    json_t *pair = json_array_get(parse_lines(snug_ok("peek a.yml --json").out, NULL), 0);
+    assert_true(json_text_is(pair, "source", "Q: why") && json_text_is(pair, "target", "so"));
+    assert_snug_says(2, "these fields with --source-field and --target-field", "peek a.yml --target-field reply");
+    assert_snug_says(2, "these fields with --text-field", "peek --data a.jsonl --text-field reply");
+    assert_snug_says(2, "not an option of snug peek", "peek a.yml --steps 1");
+    write_text("a.yml", "stpes: 1\n");
+    assert_snug_says(2, "The nearest is steps", "peek a.yml");
 }
 
 TEST(a_run_learns_its_text_and_generates_it_past_the_context) {

@@ -182,6 +182,14 @@ TEST(swapped_vocabularies_are_warned_of) {
                      TRAIN PAIRS "--source-vocabulary tgt.txt --target-vocabulary src.txt --steps 1 --out wrong");
 }
 
+TEST(aligned_files_that_a_resumed_run_lacks_or_that_changed_are_named) {
+    write_language_pair(50);
+    snug_ok("train " SMALL_TRANSLATOR PAIRS VALID_PAIRS "--steps 1 --out run");
+    assert_snug_says(2, "b.src\" and is now not set", "train " SMALL_TRANSLATOR PAIRS "--steps 2 --out run");
+    flip_bit("b.tgt", 0);
+    assert_snug_says(2, "--valid-source or --valid-target: the content has changed", "train run --steps 2");
+}
+
 TEST(options_that_do_not_go_together_are_refused_with_the_way_out) {
     write_language_pair(50);
     write_text("bad.txt", "the\nof\n");

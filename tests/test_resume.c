@@ -150,6 +150,27 @@ TEST(allowed_changes_are_recorded_and_the_saved_micro_batch_is_kept) {
     assert_false(json_lacks(json_object_get(json_array_get(records, 1), "changes"), "micro-batch"));
 }
 
+TEST(a_command_that_forgets_part_of_its_run_is_told_the_way_back) {
+    write_texts();
+    snug_ok(RUN "--out run --steps 2");
+    assert_snug_says(2, "snug train run resumes", "train --out run");
+    assert_snug_says(2, "snug train run resumes", RUN "--out run --seed 2");
+    assert_null(strstr(snug_ok(RUN "--out run --tokens 500").err, "gives no length"));
+    assert_snug_says(0, "stop it and add --tokens 500.", RUN "--out run");
+    assert_null(strstr(snug_ok(RUN "--out run --threads 1").err, "gives no length"));
+}
+
+TEST(a_run_with_no_model_yet_offers_its_newest_checkpoint) {
+    const char *const names[] = {"run", "run/model", "run/checkpoints/"};
+    write_texts();
+    snug_ok(RUN "--out run --steps 2 --save-every 1");
+    assert_snug_says(2, "Did you mean --model run/model?", "generate --model run/checkpoints");
+    assert_int_equal(rename("run/model", "elsewhere"), 0);
+    for (int i = 0; i < COUNT_OF(names); i++) {
+        assert_snug_says(2, "--model run/checkpoints/step-000000002 uses", "generate --model %s", names[i]);
+    }
+}
+
 TEST(damaged_data_a_damaged_model_and_torn_metrics_are_mended) {
     write_texts();
     snug_ok(RUN "--out alone --steps 9");

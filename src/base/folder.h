@@ -6,8 +6,10 @@
 
 /* Marks the folder of a run, and is what a process locks to own it. */
 #define RUN_LOCK_NAME "run.lock"
-/* Where such a folder has its token store. */
+/* Where such a folder has its token store, its checkpoints and its result. */
 #define RUN_DATA_NAME "data"
+#define RUN_CHECKPOINTS_NAME "checkpoints"
+#define RUN_MODEL_NAME "model"
 
 /* With its parents, if they are missing. */
 MUST_CHECK bool folder_create(const char *path, snug_error *error);

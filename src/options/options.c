@@ -119,6 +119,24 @@ static const char *nearest_option(const snug_options *options, const char *name)
     return nearest;
 }
 
+/* For options that a command lacks, and that its users try. NULL if nothing does their job. */
+static const char *way_out(const snug_options *options, const char *name) {
+    static const char *const ways[][3] = {
+        {"train", "resume", "The same command again resumes a run, and so does snug train with the run's folder."},
+        {"translate", "data", "It reads --source, or standard input."},
+        {"translate", "out", "It prints its results, so add > FILE."},
+        {"generate", "out", "It prints its results, so add > FILE."},
+        {"tokenize", "model", "--tokenizer takes a model's folder too."},
+        {"export", "quantize", "--precision narrows the weights, and llama-quantize takes a GGUF file further."},
+    };
+    for (int i = 0; i < COUNT_OF(ways); i++) {
+        if (strcmp(options->command_name, ways[i][0]) == 0 && strcmp(name, ways[i][1]) == 0) {
+            return ways[i][2];
+        }
+    }
+    return NULL;
+}
+
 const struct option_spec *option_find(const snug_options *options, const char *name, const char *dashes,
                                       snug_error *error) {
     bool is_of_others = false;
@@ -129,8 +147,10 @@ const struct option_spec *option_find(const snug_options *options, const char *n
         }
         is_of_others |= is_named;
     }
-    if (is_of_others) {
-        error_set(error, SNUG_INVALID, "%s%s is not an option of snug %s.", dashes, name, options->command_name);
+    const char *way = way_out(options, name);
+    if (is_of_others || way) {
+        error_set(error, SNUG_INVALID, "%s%s is not an option of snug %s. %s", dashes, name, options->command_name,
+                  way ? way : format_label("snug %s --help lists those that are.", options->command_name).text);
         return NULL;
     }
     error_set(error, SNUG_INVALID, "there is no option %s%.60s. The nearest is %s%s; snug %s --help lists them all.",

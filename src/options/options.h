@@ -164,6 +164,7 @@ json_t *option_json(const struct option_spec *spec, const struct option *option)
 
 /* A run file with every option that has a value, for the run folder itself. */
 #define RUN_FILE_NAME "run.yml"
+bool is_run_file_name(const char *path);
 #define RUN_FILE_HEADING "# Written by snug: every option of this run.\n"
 void options_append_run_file(struct buffer *text, const snug_options *options);
 /* One option's sentences, with its default; and the layout of all that these commands take. */

@@ -17,6 +17,7 @@ struct loader {
     yaml_document_t *document;
     size_t *first_lines; /* by option; 0 until its key is seen */
     size_t line;         /* of what is being read, for messages */
+    bool has_options;
 };
 
 static const char *scalar_of(const yaml_node_t *node) {
@@ -74,9 +75,14 @@ static bool is_replaced_by_store(const snug_options *flags, const struct option_
     return is_in_store && flags->data.texts.count == 1 && store_locate(option_text(&flags->data)).text[0];
 }
 
+/* peek takes a run file for how it reads its data. */
+static bool is_only_for_training(const snug_options *options, const struct option_spec *spec) {
+    return options->command == COMMAND_PEEK && (!(spec->commands & COMMAND_PEEK) || spec->is_per_device);
+}
+
 static bool load_pair(struct loader *loader, const yaml_node_t *key, const yaml_node_t *value, snug_error *error) {
     loader->line = key->start_mark.line + 1;
-    const struct option_spec *spec = option_find(loader->options, scalar_of(key) ? scalar_of(key) : "", "", error);
+    const struct option_spec *spec = option_find(&loader->flags, scalar_of(key) ? scalar_of(key) : "", "", error);
     if (!spec) {
         return false;
     }
@@ -85,8 +91,9 @@ static bool load_pair(struct loader *loader, const yaml_node_t *key, const yaml_
         return FAIL(error, SNUG_INVALID, "%s is already set on line %zu.", spec->name, *first_line);
     }
     *first_line = loader->line;
-    if (is_null(value) || option_of(&loader->flags, spec)->given || option_given_rival(&loader->flags, spec) ||
-        is_replaced_by_store(&loader->flags, spec)) {
+    loader->has_options = true;
+    if (is_null(value) || is_only_for_training(loader->options, spec) || option_of(&loader->flags, spec)->given ||
+        option_given_rival(&loader->flags, spec) || is_replaced_by_store(&loader->flags, spec)) {
         return true;
     }
     if (spec->is_per_device && value->type == YAML_SEQUENCE_NODE) {
@@ -171,13 +178,23 @@ static bool load_documents(struct loader *loader, yaml_parser_t *parser, const s
     }
 }
 
+bool is_run_file_name(const char *path) {
+    return path_has_suffix(path, ".yml") || path_has_suffix(path, ".yaml");
+}
+
 snug_status snug_options_load(snug_options *options, const char *path, snug_error *error) {
     struct path own = path_join(path, RUN_FILE_NAME);
-    path = path_exists(own.text) ? own.text : path;
+    if (path_is_folder(path) && !path_exists(own.text)) {
+        error_set(error, SNUG_INVALID,
+                  "%s has no " RUN_FILE_NAME ", so no run has begun there. A folder of text goes after --data.", path);
+        return error->status;
+    }
+    path = path_is_folder(path) ? own.text : path;
     struct buffer content = {0};
     yaml_parser_t parser;
     yaml_document_t document;
     struct loader loader = {options, *options, path, &document, memory_allocate(option_count, sizeof(size_t), error)};
+    loader.flags.takes |= options->command == COMMAND_PEEK ? COMMAND_TRAIN : 0;
     bool ok = loader.first_lines && file_load(path, MIB, &content, error) &&
               (yaml_parser_initialize(&parser) || FAIL_NO_MEMORY(error));
     if (ok) {
@@ -185,6 +202,11 @@ snug_status snug_options_load(snug_options *options, const char *path, snug_erro
         yaml_parser_delete(&parser);
         if (!ok) {
             error_prepend(error, "%s, line %zu: ", path, loader.line);
+        }
+        if (!ok && !loader.has_options && !is_run_file_name(path)) {
+            error_append(error,
+                         "\nIt is read as a run file, since no option takes it. Give text to --data, and aligned "
+                         "files to --source and --target, or to --valid-source and --valid-target.");
         }
     }
     memory_free(loader.first_lines);

@@ -173,7 +173,8 @@ void append_offload_text(struct buffer *text, const struct plan *plan, const str
     }
     if (bytes[TIER_DISK] > 0) {
         buffer_print(text, "%-9s%s is offloaded to %s%s; an update reads %s and writes %s\n", is_member ? "" : "Disk",
-                     format_bytes((double)bytes[TIER_DISK]).text, device->spill_folder,
+                     format_bytes((double)bytes[TIER_DISK]).text,
+                     strcmp(device->spill_folder, ".") == 0 ? "this folder" : device->spill_folder,
                      verdict(bytes[TIER_DISK], device->disk_budget_bytes),
                      format_bytes(cost->read_bytes[TIER_DISK]).text, format_bytes(cost->written_bytes[TIER_DISK]).text);
     }

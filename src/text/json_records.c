@@ -155,9 +155,14 @@ static bool skip_lacking(struct records *records, int field, enum json_kind kind
     json_scan_value(&scan);
     fields_append_list(&fields, &list);
     fields_free(&fields);
-    return reader_skip_broken(reader, error, "this record has %s '%.200s'.%s",
-                              kind == JSON_KIND_MISSING ? "no field" : "a list or an object, and no text, as",
-                              records->paths[field], reader->reading->skips_broken ? "" : list.message);
+    bool ok = reader_skip_broken(reader, error, "this record has %s '%.200s'.%s",
+                                 kind == JSON_KIND_MISSING ? "no field" : "a list or an object, and no text, as",
+                                 records->paths[field], reader->reading->skips_broken ? "" : list.message);
+    if (!ok) {
+        error_append(error, "\nIf the other records are like it, choose from these fields with %s.",
+                     reader->composition.counts[1] > 0 ? "--source-field and --target-field" : "--text-field");
+    }
+    return ok;
 }
 
 static bool add_record(struct records *records, const struct json_scan *scan, snug_error *error) {

@@ -50,26 +50,39 @@ bool resume_keep_defaults(snug_options *options, const json_t *saved, snug_error
                                  &options->dropout_after, error));
 }
 
+static bool is_given(const json_t *current, const struct option_spec *spec) {
+    const json_t *given = json_object_get(current, "given");
+    bool found = false;
+    for (size_t i = 0; i < json_array_size(given); i++) {
+        found |= strcmp(json_string_value(json_array_get(given, i)), spec->name) == 0;
+    }
+    return found;
+}
+
 /* An option that came after the checkpoint's release had its default then. A run file may since have spelled that out.
  */
 static bool is_new_default(const json_t *saved, const json_t *current, const struct option_spec *spec) {
-    const json_t *given = json_object_get(current, "given");
-    bool is_given = false;
-    for (size_t i = 0; i < json_array_size(given); i++) {
-        is_given |= strcmp(json_string_value(json_array_get(given, i)), spec->name) == 0;
-    }
     return json_lacks(json_object_get(saved, "options"), spec->name) &&
-           (!is_given || strcmp(entry_of(current, "options", spec->name), former_value(spec)) == 0);
+           (!is_given(current, spec) || strcmp(entry_of(current, "options", spec->name), former_value(spec)) == 0);
 }
 
 /* The checksums of aligned files are kept under the options that they stand in for. */
-static const char *name_in_use(const json_t *current, const char *name) {
-    bool has_aligned =
-        strcmp(entry_of(current, "options", strcmp(name, "data") == 0 ? "source" : "valid-source"), "not set") != 0;
-    return !has_aligned                 ? name
-           : strcmp(name, "data") == 0  ? "source or --target"
-           : strcmp(name, "valid") == 0 ? "valid-source or --valid-target"
-                                        : name;
+static void append_difference(const json_t *saved, const json_t *current, const char *name, snug_error *error) {
+    static const char *const aligned[][3] = {{"data", "source", "target"}, {"valid", "valid-source", "valid-target"}};
+    const char *const *names = (const char *const[]){name, name, name};
+    for (int i = 0; i < COUNT_OF(aligned); i++) {
+        names = strcmp(name, aligned[i][0]) == 0 ? aligned[i] : names;
+    }
+    for (int i = 0; i < COUNT_OF(aligned[0]); i++) {
+        if (differs(saved, current, "options", names[i])) {
+            error_append(error, "\n  --%s was %.200s and is now %.200s", names[i], entry_of(saved, "options", names[i]),
+                         entry_of(current, "options", names[i]));
+            return;
+        }
+    }
+    bool is_aligned = names[1] != name && strcmp(entry_of(current, "options", names[1]), "not set") != 0;
+    error_append(error, "\n  --%s: the content has changed",
+                 is_aligned ? format_label("%s or --%s", names[1], names[2]).text : name);
 }
 
 bool resume_check(const struct run_folder *folder, const char *checkpoint, const json_t *saved, const json_t *current,
@@ -85,16 +98,11 @@ bool resume_check(const struct run_folder *folder, const char *checkpoint, const
             error_set(error, SNUG_INVALID, "the run in %s cannot be resumed with these changes:", folder->path);
         }
         same = false;
-        if (differs(saved, current, "options", spec->name)) {
-            error_append(error, "\n  --%s was %.200s and is now %.200s", spec->name,
-                         entry_of(saved, "options", spec->name), entry_of(current, "options", spec->name));
-        } else {
-            error_append(error, "\n  --%s: the content has changed", name_in_use(current, spec->name));
-        }
+        append_difference(saved, current, spec->name, error);
     }
     if (!same) {
-        error_append(error, "\nUndo them to resume it (%s has its options), or choose another --out for a new run.",
-                     run_path(folder, RUN_FILE_NAME).text);
+        error_append(error, "\nsnug train %s resumes it with its own options. For a new run, choose another --out.",
+                     folder->path);
     }
     if (differs(saved, current, "contents", "data")) {
         error_append(error, "\nIf the data is gone, its store stands in for it: --data %s",
@@ -136,6 +144,24 @@ static bool append_changes(const struct run_folder *folder, int64_t step, json_t
     return ok;
 }
 
+static void warn_of_forgotten_length(const json_t *saved, const json_t *current, const snug_observer *observer) {
+    const char *lost = NULL;
+    bool has_length = false;
+    for (const struct option_spec *spec = option_table; spec < option_table + option_count; spec++) {
+        if (spec->rivalry == RIVALS_LENGTH) {
+            bool was_set = strcmp(entry_of(saved, "options", spec->name), "not set") != 0;
+            lost = was_set && differs(saved, current, "options", spec->name) ? spec->name : lost;
+            has_length |= is_given(current, spec);
+        }
+    }
+    if (lost && !has_length) {
+        report(observer, SNUG_EVENT_WARNING,
+               "this command gives no length, so the run now has the default one. To keep its own, stop it and add "
+               "--%s %s.",
+               lost, entry_of(saved, "options", lost));
+    }
+}
+
 bool resume_record_changes(const struct run_folder *folder, const struct run_record *saved,
                            const struct run_record *current, const snug_observer *observer, snug_error *error) {
     struct changes changes = {json_object()};
@@ -149,6 +175,7 @@ bool resume_record_changes(const struct run_folder *folder, const struct run_rec
     bool ok = buffer_check(&changes.text, error);
     if (ok && changes.text.length > 0) {
         report(observer, SNUG_EVENT_NOTE, "%s.", changes.text.data);
+        warn_of_forgotten_length(saved->identity, current->identity, observer);
         ok = append_changes(folder, saved->step, changes.json, error);
     }
     buffer_free(&changes.text);

@@ -11,10 +11,8 @@
 #define RUN_TENSORBOARD_NAME "tensorboard"
 #define RUN_CHANGES_NAME "changes.jsonl"
 #define RUN_INPUTS_NAME "inputs.json"
-#define RUN_CHECKPOINTS_NAME "checkpoints"
 #define RUN_DAMAGED_NAME "damaged"
 #define RUN_PREDICTIONS_NAME "predictions"
-#define RUN_MODEL_NAME "model"
 
 /* A zeroed one is closed. */
 struct run_folder {

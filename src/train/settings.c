@@ -313,7 +313,11 @@ bool settings_resolve(struct settings *settings, const snug_options *options, st
         return false;
     }
     if (!options->arch.known && !options->model.known) {
-        return FAIL(error, SNUG_INVALID, "say what to train: a new model, such as --arch gpt-tiny, or --model DIR.");
+        error_set(error, SNUG_INVALID, "say what to train: a new model, such as --arch gpt-tiny, or --model DIR.");
+        if (options->out.known && path_exists(path_join(option_text(&options->out), RUN_FILE_NAME).text)) {
+            error_append(error, "\nsnug train %s resumes the run that is there.", option_text(&options->out));
+        }
+        return false;
     }
     bool has_used_network = false;
     if (options->tokenizer.known && !tokenizer_locate(option_text(&options->tokenizer), &settings->lexicon.tokenizer,

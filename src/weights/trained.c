@@ -9,6 +9,8 @@
 #include "weights/adapter.h"
 #include "weights/safetensors.h"
 
+#include <string.h>
+
 const char *const companion_names[COMPANION_FILES] = {TOKENIZER_CONFIG_NAME, "generation_config.json",
                                                       "special_tokens_map.json", CHAT_TEMPLATE_NAME};
 
@@ -48,16 +50,42 @@ struct place {
     struct repository repository; /* has no name for a folder */
 };
 
+/* For a `name` that is no model. Refuses it with the one that was probably meant, if it is a run's folder or in one. */
+static bool check_is_not_of_run(const char *name, snug_error *error) {
+    bool is_run = folder_holds(name, RUN_LOCK_NAME) || folder_holds(name, RUN_MODEL_NAME);
+    struct path bare = path_format("%.*s", (int)strlen(name) - path_has_suffix(name, "/"), name);
+    struct path run = is_run ? bare : path_parent(bare.text);
+    struct path model = path_join(run.text, RUN_MODEL_NAME);
+    struct path checkpoints = path_join(run.text, RUN_CHECKPOINTS_NAME);
+    struct names steps = {0};
+    if (!is_run && !folder_holds(run.text, RUN_LOCK_NAME)) {
+        return true;
+    }
+    if (folder_holds(model.text, CONFIG_NAME) || folder_holds(model.text, ADAPTER_CONFIG_NAME)) {
+        return FAIL(error, SNUG_INVALID, "%s is no model. Did you mean --model %s?", name, model.text);
+    }
+    bool ok = folder_list(checkpoints.text, &steps, error) &&
+              (steps.count == 0 ||
+               FAIL(error, SNUG_INVALID,
+                    "the run in %s has no finished model. snug train %s resumes it, and --model %s uses its newest "
+                    "checkpoint.",
+                    run.text, run.text, path_join(checkpoints.text, path_name(steps.items[steps.count - 1])).text));
+    names_free(&steps);
+    return ok;
+}
+
 static bool open_place(struct place *place, const char *name, const snug_observer *observer, snug_error *error) {
     *place = (struct place){path_format("%s", name)};
     if (is_hub_name(name, name)) {
         return repository_open(&place->repository, name, observer, error);
     }
-    return path_is_folder(name) ? check_is_confined(name, error)
-                                : FAIL(error, SNUG_INVALID,
-                                       "--model %s is not a folder. It names one that holds config.json and %s, or a "
-                                       "model on the hub as org/name.",
-                                       name, WEIGHTS_NAME);
+    return path_is_folder(name)
+               ? check_is_confined(name, error)
+               : check_is_not_of_run(name, error) &&
+                     FAIL(error, SNUG_INVALID,
+                          "--model %s is not a folder. It names one that holds config.json and %s, or a "
+                          "model on the hub as org/name.",
+                          name, WEIGHTS_NAME);
 }
 
 /* Not having the file is no failure. */
@@ -133,12 +161,11 @@ static bool open_base(struct trained_model *model, struct place *place, const ch
     if (!fetch(place, CONFIG_NAME, &found, error)) {
         return false;
     }
-    if (!found && folder_holds(place->folder.text, "model")) {
-        return FAIL(error, SNUG_INVALID, "%s has no config.json. Did you mean --model %s?", name,
-                    path_join(name, "model").text);
-    }
     if (!found && folder_holds(place->folder.text, ADAPTER_WEIGHTS_NAME)) {
         return FAIL(error, SNUG_INVALID, "%s has an adapter's weights, but no " ADAPTER_CONFIG_NAME ".", name);
+    }
+    if (!found && !place->repository.name.text[0] && !check_is_not_of_run(name, error)) {
+        return false;
     }
     model->folder = place->folder;
     model->name = place->repository.name.text[0] ? path_format("%s", name) : path_absolute(name);
