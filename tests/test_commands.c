@@ -82,6 +82,9 @@ TEST(peek_reads_data_as_a_run_file_says) {
     assert_snug_says(2, "these fields with --source-field and --target-field", "peek a.yml --target-field reply");
     assert_snug_says(2, "these fields with --text-field", "peek --data a.jsonl --text-field reply");
     assert_snug_says(2, "not an option of snug peek", "peek a.yml --steps 1");
+    write_text("b.txt", "first");
+    write_text("c.YML", "second");
+    assert_contains(snug_ok("peek --data b.txt c.YML").out, "second");
     write_text("a.yml", "stpes: 1\n");
     assert_snug_says(2, "The nearest is steps", "peek a.yml");
 }

@@ -165,7 +165,7 @@ TEST(a_run_with_no_model_yet_offers_its_newest_checkpoint) {
     write_texts();
     snug_ok(RUN "--out run --steps 2 --save-every 1");
     assert_snug_says(2, "Did you mean --model run/model?", "generate --model run/checkpoints");
-    assert_int_equal(rename("run/model", "elsewhere"), 0);
+    assert_int_equal(rename("run/model", "run/checkpoints/step-000000002-best"), 0);
     for (int i = 0; i < COUNT_OF(names); i++) {
         assert_snug_says(2, "--model run/checkpoints/step-000000002 uses", "generate --model %s", names[i]);
     }

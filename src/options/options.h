@@ -162,9 +162,11 @@ void option_append_value(struct buffer *text, const struct option_spec *spec, co
 /* The same as a JSON string. NULL if memory runs out. */
 json_t *option_json(const struct option_spec *spec, const struct option *option);
 
+/* In lower case only: after --data, such a name ends the list of files, and any other is data. */
+bool is_run_file_name(const char *path);
+
 /* A run file with every option that has a value, for the run folder itself. */
 #define RUN_FILE_NAME "run.yml"
-bool is_run_file_name(const char *path);
 #define RUN_FILE_HEADING "# Written by snug: every option of this run.\n"
 void options_append_run_file(struct buffer *text, const snug_options *options);
 /* One option's sentences, with its default; and the layout of all that these commands take. */

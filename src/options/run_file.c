@@ -179,7 +179,8 @@ static bool load_documents(struct loader *loader, yaml_parser_t *parser, const s
 }
 
 bool is_run_file_name(const char *path) {
-    return path_has_suffix(path, ".yml") || path_has_suffix(path, ".yaml");
+    const char *dot = strrchr(path, '.');
+    return dot && (strcmp(dot, ".yml") == 0 || strcmp(dot, ".yaml") == 0);
 }
 
 snug_status snug_options_load(snug_options *options, const char *path, snug_error *error) {

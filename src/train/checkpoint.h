@@ -4,6 +4,7 @@
 #include "base/names.h"
 #include "train/run_folder.h"
 #include "train/update.h"
+#include "weights/checkpoint_names.h"
 #include "weights/model_folder.h"
 
 extern const struct sealed_format checkpoint_format;
@@ -47,9 +48,6 @@ struct found_checkpoint {
     struct names damaged; /* newer ones */
 };
 
-/* The paths of a run's checkpoints, oldest first. */
-MUST_CHECK bool checkpoints_list(const char *run, struct names *names, snug_error *error);
-
 /* Warns of each damaged checkpoint that it passes over, and changes nothing. */
 MUST_CHECK bool checkpoint_find(const struct run_folder *folder, struct found_checkpoint *found,
                                 const snug_observer *observer, snug_error *error);
@@ -60,12 +58,8 @@ MUST_CHECK bool checkpoint_load(const struct found_checkpoint *found, struct exe
                                 const struct model_config *config, snug_error *error);
 void found_checkpoint_free(struct found_checkpoint *found);
 
-/* Of a path from checkpoints_list. */
-int64_t checkpoint_step(const char *path);
 /* The best step when it was saved; 0 if there was none, or if its manifest is damaged. */
 MUST_CHECK bool checkpoint_best_step(const char *path, int64_t *step, snug_error *error);
-/* "step-000000100" */
-struct label step_name(int64_t step);
 struct path checkpoint_path(const struct run_folder *folder, int64_t step);
 MUST_CHECK bool checkpoint_save(const struct run_folder *folder, struct executor *executor,
                                 const struct model_description *model, const struct run_record *record,

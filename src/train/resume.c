@@ -28,6 +28,10 @@ static const char *entry_of(const json_t *identity, const char *part, const char
     return strcmp(text, "null") == 0 ? "not set" : text;
 }
 
+static bool is_set(const json_t *identity, const char *name) {
+    return strcmp(entry_of(identity, "options", name), "not set") != 0;
+}
+
 static bool differs(const json_t *saved, const json_t *current, const char *part, const char *name) {
     return strcmp(entry_of(saved, part, name), entry_of(current, part, name)) != 0;
 }
@@ -80,7 +84,7 @@ static void append_difference(const json_t *saved, const json_t *current, const 
             return;
         }
     }
-    bool is_aligned = names[1] != name && strcmp(entry_of(current, "options", names[1]), "not set") != 0;
+    bool is_aligned = names[1] != name && is_set(current, names[1]);
     error_append(error, "\n  --%s: the content has changed",
                  is_aligned ? format_label("%s or --%s", names[1], names[2]).text : name);
 }
@@ -109,7 +113,7 @@ bool resume_check(const struct run_folder *folder, const char *checkpoint, const
                      run_path(folder, RUN_DATA_NAME).text);
     }
     if (differs(saved, current, "contents", "model") && json_object_get(json_object_get(saved, "contents"), "model") &&
-        strcmp(entry_of(saved, "options", "lora"), "not set") == 0) {
+        !is_set(saved, "lora")) {
         error_append(error, "\nIf the model is gone, the checkpoint stands in for it: --model %s", checkpoint);
     }
     return same;
@@ -149,8 +153,7 @@ static void warn_of_forgotten_length(const json_t *saved, const json_t *current,
     bool has_length = false;
     for (const struct option_spec *spec = option_table; spec < option_table + option_count; spec++) {
         if (spec->rivalry == RIVALS_LENGTH) {
-            bool was_set = strcmp(entry_of(saved, "options", spec->name), "not set") != 0;
-            lost = was_set && differs(saved, current, "options", spec->name) ? spec->name : lost;
+            lost = is_set(saved, spec->name) && differs(saved, current, "options", spec->name) ? spec->name : lost;
             has_length |= is_given(current, spec);
         }
     }

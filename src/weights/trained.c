@@ -7,6 +7,7 @@
 #include "tokenizer/chat.h"
 #include "tokenizer/pair.h"
 #include "weights/adapter.h"
+#include "weights/checkpoint_names.h"
 #include "weights/safetensors.h"
 
 #include <string.h>
@@ -56,7 +57,6 @@ static bool check_is_not_of_run(const char *name, snug_error *error) {
     struct path bare = path_format("%.*s", (int)strlen(name) - path_has_suffix(name, "/"), name);
     struct path run = is_run ? bare : path_parent(bare.text);
     struct path model = path_join(run.text, RUN_MODEL_NAME);
-    struct path checkpoints = path_join(run.text, RUN_CHECKPOINTS_NAME);
     struct names steps = {0};
     if (!is_run && !folder_holds(run.text, RUN_LOCK_NAME)) {
         return true;
@@ -64,12 +64,12 @@ static bool check_is_not_of_run(const char *name, snug_error *error) {
     if (folder_holds(model.text, CONFIG_NAME) || folder_holds(model.text, ADAPTER_CONFIG_NAME)) {
         return FAIL(error, SNUG_INVALID, "%s is no model. Did you mean --model %s?", name, model.text);
     }
-    bool ok = folder_list(checkpoints.text, &steps, error) &&
+    bool ok = checkpoints_list(run.text, &steps, error) &&
               (steps.count == 0 ||
                FAIL(error, SNUG_INVALID,
                     "the run in %s has no finished model. snug train %s resumes it, and --model %s uses its newest "
                     "checkpoint.",
-                    run.text, run.text, path_join(checkpoints.text, path_name(steps.items[steps.count - 1])).text));
+                    run.text, run.text, steps.items[steps.count - 1]));
     names_free(&steps);
     return ok;
 }
