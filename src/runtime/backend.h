@@ -28,7 +28,7 @@ static inline struct tensor transposed(struct tensor tensor) {
 /* Whether a matrix product has an epilogue: a bias, activation, factor, scale, dropout or residual. */
 static inline bool has_epilogue(const struct op *op, const struct tensor *operands) {
     return operands[FUSED_BIAS].data || op->activation != ACTIVATION_NONE || operands[FUSED_FACTOR].data ||
-           op->scale != 0 || op->dropout.rate > 0 || operands[FUSED_ADDEND].data || operands[FUSED_SUMS].data;
+           op->scale != 0 || op->dropout.rate > 0 || operands[FUSED_ADDEND].data;
 }
 
 struct update_settings {

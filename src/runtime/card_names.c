@@ -7,8 +7,12 @@
 
 #include <strings.h>
 
+bool names_all_cards(const char *text) {
+    return strcasecmp(text, "all") == 0;
+}
+
 bool may_name_several_devices(const char *text) {
-    return strchr(text, ',') || strcasecmp(text, "all") == 0;
+    return strchr(text, ',') || names_all_cards(text);
 }
 
 /* OpenCL also lists processors, integrated graphics, and the cards that CUDA has. */

@@ -6,6 +6,7 @@
 #include "base/names.h"
 #include "runtime/cluster.h"
 
+bool names_all_cards(const char *text);
 /* Whether the text of --device may stand for more than one device. */
 bool may_name_several_devices(const char *text);
 /* Finds the name of the card with this number. */

@@ -32,7 +32,7 @@ static bool add_device(struct cluster *cluster, const struct names *names, const
                        struct rank_info rank_info, const snug_observer *observer, snug_error *error) {
     struct cluster_device *added = &cluster->devices[cluster->count];
     struct device_choice choice = {.name = names->items[cluster->count], .rank_info = rank_info};
-    if (names->count > 1 && (strcasecmp(choice.name, "auto") == 0 || strcasecmp(choice.name, "all") == 0)) {
+    if (names->count > 1 && (strcasecmp(choice.name, "auto") == 0 || names_all_cards(choice.name))) {
         return FAIL(error, SNUG_INVALID, "a list in --device names each one, as in 0,1 or cuda:0,cpu, and has no %s.",
                     choice.name);
     }
@@ -115,8 +115,8 @@ bool cluster_choose(struct cluster *cluster, const struct resource_spec *resourc
                     int64_t reserve_bytes, const snug_observer *observer, snug_error *error) {
     struct names names = {0};
     *cluster = (struct cluster){.ranks = rank_info.ranks};
-    bool ok = (strcasecmp(resources->devices, "all") == 0 ? card_names_add_all(&names, rank_info, observer, error)
-                                                          : names_split(resources->devices, &names, error)) &&
+    bool ok = (names_all_cards(resources->devices) ? card_names_add_all(&names, rank_info, observer, error)
+                                                   : names_split(resources->devices, &names, error)) &&
               cluster_check_size(names.count, error) &&
               (cluster->devices = memory_allocate(names.count, sizeof *cluster->devices, error));
     while (ok && cluster->count < names.count) {

@@ -22,7 +22,7 @@ struct record {
     int64_t last_at;
 };
 
-static bool is_allowed(void) {
+bool may_measure(void) {
     const char *word = getenv("SNUG_MEASURE");
     return !word || strcmp(word, "0") != 0;
 }
@@ -59,7 +59,7 @@ static void add_sample(struct record *record, const struct timings *sample) {
 /* Returns the cached mean for `name`, after running `probe` if the record needs another sample. The record has no
  * samples if nothing could be measured. */
 static struct record measure(const char *name, prober *probe, const void *subject, int max_samples) {
-    if (!is_allowed()) {
+    if (!may_measure()) {
         return (struct record){0};
     }
     const struct path key = path_format("%s %s %s", snug_version(), system_machine_name().text, name);

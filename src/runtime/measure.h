@@ -11,3 +11,5 @@
 void measure_device(struct device *device);
 /* The speed in bytes per second of the disk that `folder` is on or will be on; 0 if unknown. No file is left behind. */
 double measure_disk(const char *folder);
+/* False if SNUG_MEASURE is 0. */
+bool may_measure(void);

@@ -28,7 +28,7 @@ static const double IN_CACHE_CORRECTION = 0.87;
 /* A trial counts as disturbed if its threads spent more than this share of their time waiting for a core. */
 static const double DISTURBING_SHARE = 0.1;
 
-enum probe_kind { PROBE_PRODUCT, PROBE_HALF_PRODUCT, PROBE_STREAM, PROBE_LINK };
+enum probe_kind { PROBE_PRODUCT, PROBE_HALF_PRODUCT, PROBE_OWN_PRODUCT, PROBE_STREAM, PROBE_LINK };
 
 struct probe {
     const struct device *device;
@@ -70,8 +70,10 @@ static void fill_at_random(struct probe *probe) {
     for (int i = 0; i < COUNT_OF(bits); i++) {
         bits[i] = (random_at(1, (uint64_t)i) & UINT64_C(0x83FF83FF83FF83FF)) | UINT64_C(0x3800380038003800);
     }
-    for (int id = 1; probe->kind < PROBE_STREAM && id <= 2; id++) {
-        int64_t bytes = value_bytes(&probe->plan.program.values[id]);
+    for (int operand = 0; probe->kind < PROBE_STREAM && operand < OPERAND_SCRATCH; operand++) {
+        const struct op *op = probe->plan.program.ops;
+        const int id = op->operands[operand].value;
+        int64_t bytes = op_access(op, operand) == ACCESS_READ ? value_bytes(&probe->plan.program.values[id]) : 0;
         for (int64_t done = 0; done < bytes; done += sizeof bits) {
             value_write(&probe->executor.values, id, done, bits, min64(bytes - done, sizeof bits));
         }
@@ -106,7 +108,7 @@ static double time_trial(struct probe *probe) {
  * much as they slow a trial. */
 static double trial_seconds(struct probe *probe) {
     double trials[MAX_TRIALS];
-    double allowed = probe->kind < PROBE_STREAM ? PRODUCT_SECONDS : OTHER_SECONDS;
+    double allowed = probe->kind < PROBE_OWN_PRODUCT ? PRODUCT_SECONDS : OTHER_SECONDS;
     double waited = system_contention().queued_seconds;
     double began_at = clock_seconds();
     int count = 0;
@@ -121,31 +123,77 @@ static double trial_seconds(struct probe *probe) {
     return sqrt(trials[count / 20] * (is_disturbed ? trials[count / 20] : median));
 }
 
+/* Places the probe's program, fills its operands, and runs it once, which compiles the kernels. */
+static bool warm_up(struct probe *probe, snug_error *error) {
+    if (!plan_place(&probe->plan, probe->device, error) ||
+        !executor_borrow(&probe->executor, &probe->plan, probe->backend, error)) {
+        return false;
+    }
+    fill_at_random(probe);
+    time_trial(probe);
+    return true;
+}
+
+static void clear(struct probe *probe) {
+    executor_close(&probe->executor);
+    plan_free(&probe->plan);
+    probe->plan = (struct plan){0};
+    probe->executor = (struct executor){0};
+}
+
 /* Measures `rate` at one size. If a trial is too short to time and this is not the last size, `rate` is left
  * unchanged. */
 static bool try_size(struct probe *probe, int64_t rows, int64_t side, bool is_last, double *rate, snug_error *error) {
-    probe->plan = (struct plan){0};
-    probe->executor = (struct executor){0};
     bool ok = program_init(&probe->plan.program, 0, 0, error);
     if (ok) {
         build(probe, rows, side);
     }
-    ok = ok && plan_place(&probe->plan, probe->device, error) &&
-         executor_borrow(&probe->executor, &probe->plan, probe->backend, error);
-    if (ok) {
+    if ((ok = ok && warm_up(probe, error))) {
         const struct work *work = &probe->plan.program.ops->work;
         struct amount amount = probe->kind == PROBE_LINK     ? amount_fixed((double)link_bytes(probe))
                                : probe->kind == PROBE_STREAM ? work->pass.bytes
                                                              : work->product.flops;
-        fill_at_random(probe);
-        time_trial(probe); /* a warm-up, which compiles the kernels */
         if (is_last || time_trial(probe) >= MIN_TRIAL_SECONDS) {
             *rate = (amount.fixed + amount.batch) / trial_seconds(probe);
         }
         ok = value_store_check(&probe->executor.values, error);
     }
-    executor_close(&probe->executor);
-    plan_free(&probe->plan);
+    clear(probe);
+    return ok;
+}
+
+/* Builds a program of one op, which is like `op` of `original` and has operands of its own. */
+static void build_like(struct probe *probe, const struct program *original, const struct op *op) {
+    struct program *program = &probe->plan.program;
+    struct op copy = {op->kind, .activation = op->activation, .saves_gelu_input = op->saves_gelu_input};
+    for (int i = 0; i < OPERAND_SCRATCH; i++) {
+        const struct value *value = &original->values[op->operands[i].value];
+        if (op->operands[i].value) {
+            copy.operands[i] = op->operands[i];
+            copy.operands[i].value = add_matrix(program, value->type, value->rows, value->columns).value;
+        }
+    }
+    program_add_op(program, &copy);
+    program->segments[SEGMENT_UPDATE] = (struct segment){0, 1, 1};
+}
+
+bool probe_products(const struct device *device, const struct program *program, const struct op *const *ops, int count,
+                    double *seconds, snug_error *error) {
+    struct probe probe = {device, device->open(device, error), PROBE_OWN_PRODUCT};
+    bool ok = probe.backend != NULL;
+    for (int i = 0; ok && i < count; i++) {
+        if ((ok = program_init(&probe.plan.program, 0, 0, error))) {
+            build_like(&probe, program, ops[i]);
+        }
+        if ((ok = ok && warm_up(&probe, error))) {
+            seconds[i] = trial_seconds(&probe);
+            ok = value_store_check(&probe.executor.values, error);
+        }
+        clear(&probe);
+    }
+    if (probe.backend) {
+        probe.backend->functions->close(probe.backend);
+    }
     return ok;
 }
 

@@ -1,5 +1,5 @@
-/* The micro-benchmarks behind measure.h. Each runs a real op, and divides the work that the cost model counts for it by
- * its time. */
+/* The micro-benchmarks behind measure.h. Each runs a real op. A rate is the work that the cost model counts for the op,
+ * divided by its time. */
 #pragma once
 
 #include "compiler/planner/device.h"
@@ -17,3 +17,7 @@ typedef bool prober(const void *subject, struct timings *timings, snug_error *er
 
 /* The subject of probe_device is a struct device, and that of probe_disk is the path of an existing folder. */
 prober probe_device, probe_disk;
+
+/* Times each of `count` matrix products of a program by itself, for a full micro-batch. */
+MUST_CHECK bool probe_products(const struct device *device, const struct program *program, const struct op *const *ops,
+                               int count, double *seconds, snug_error *error);

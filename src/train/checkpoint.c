@@ -29,6 +29,8 @@ static const struct stored_number {
     {FIELD(sizes.group), {"micro_batches_in_group"}},
     {FIELD(sizes.slice_numbers), {"slice_numbers"}},
     {FIELD(sizes.sequence_chunk_rows), {"sequence_chunk_rows"}},
+    {FIELD(fusions.card), {"card"}},
+    {FIELD(fusions.unused), {"unused_fusions"}},
     {FIELD(loss_scale.exponent), {"loss_scale", "exponent"}},
     {FIELD(loss_scale.steady_updates), {"loss_scale", "steady_updates"}},
     {FIELD(stable_step), {"sound_step"}},

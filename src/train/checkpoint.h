@@ -5,6 +5,7 @@
 #include "base/names.h"
 #include "infer/pretrained/checkpoint_names.h"
 #include "infer/pretrained/model_folder.h"
+#include "runtime/fusions.h"
 #include "train/early_decay.h"
 #include "train/run_folder.h"
 #include "train/update.h"
@@ -18,6 +19,7 @@ struct run_record {
     int64_t tokens;          /* target tokens in those updates */
     double seconds;          /* the run's wall-clock time, summed across resumes */
     struct plan_sizes sizes; /* the micro-batch sizes, which a resumed run keeps if it can */
+    struct fusion_choice fusions;
     struct loss_scale loss_scale;
     double alarming_loss; /* a loss above this means divergence; 0 until the first update has set it */
     int64_t stable_step;  /* the newest checkpoint after which the loss was still normal; 0 for none */

@@ -39,6 +39,22 @@ TEST(recomputation_repeats_only_the_products_whose_results_are_needed) {
     assert_near((cost_of(&request, (struct strategy){{1, 8}, {1 + 36}}).flops - plain) / per_square, 3.5, 0.02);
 }
 
+/* A Llama block no longer keeps the results of its two norms and of its gate. The last block's are back at the peak. */
+TEST(selective_recomputation_drops_norms_and_gates_and_repeats_no_product) {
+    struct model_config config = shape_named("smollm2-135m");
+    struct device device = cpu_with(GIB);
+    const struct plan_request request = {PLAN_TRAIN, model_source(&config), 256, 2};
+    const struct strategy selective = {{1, 1}, {.is_selective = true}};
+    struct plan plain = plan_by(&request, &device, (struct strategy){{1, 1}});
+    struct plan smaller = plan_by(&request, &device, selective);
+    int64_t saved =
+        plain.placement.peak_bytes_by_role[ROLE_ACTIVATION] - smaller.placement.peak_bytes_by_role[ROLE_ACTIVATION];
+    assert_near((double)saved / (256 * 4 * (2 * 576 + 1536)), 29.5, 0.5);
+    assert_near(cost_of(&request, selective).flops / cost_of(&request, (struct strategy){{1, 1}}).flops, 1, 0.002);
+    plan_free(&plain);
+    plan_free(&smaller);
+}
+
 /* Of 36 blocks' inputs, the peak has those of the 6 runs, and 5 more within one run. */
 TEST(nested_recomputation_keeps_about_twice_the_square_root_of_the_checkpoints) {
     struct model_config config = shape_named("gpt2-large");

@@ -90,6 +90,7 @@ static void plan_as_run(struct published *run, const struct catalogue *catalogue
         {(int64_t)figure(run, MICRO_BATCH), run_plan->device.best_loss_chunk_rows},
         {by_block || strstr(run->cells[FLAGS], "recompute-ffn") ? ALL_SECTIONS : 0, by_block}};
     plan_free(&run_plan->plan);
+    run_plan->device.unused_fusions = ALL_FUSIONS; /* as in those trainers */
     assert_ok(plan_compile(&run_plan->plan, &run_plan->request, &run_plan->device, strategy, &failure));
     run->peaks = card_peaks_of(catalogue_find(catalogue, run->cells[GPU], &failure));
 }

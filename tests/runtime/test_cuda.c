@@ -26,6 +26,12 @@ static void begin(void) {
     snug_ok(TRAIN "--steps 1 --out first");
 }
 
+static void use_fresh_checks(const char *name) {
+    assert_ok(folder_create(path_join(name, "snug").text, &failure));
+    program_expect(0, "cp", "-r '%s/snug/kernels' %s/snug", getenv("XDG_CACHE_HOME"), name);
+    setenv("XDG_CACHE_HOME", name, 1);
+}
+
 static json_t *plan_of(const char *options) {
     return json_array_get(parse_lines(snug_ok("plan --json %s", options).out, NULL), 0);
 }
@@ -94,6 +100,25 @@ TEST(an_epilogue_that_cublaslt_declines_runs_as_a_kernel) {
     program_expect(0, OP_CHECK, "cuda:0 bf16 brief");
     assert_near(standin_count("fused_products"), 0, 0);
     assert_near(standin_count("leaked"), 0, 0);
+}
+
+TEST(a_fusion_that_is_slower_is_dropped_and_a_resumed_run_keeps_its_choice) {
+#define TOO_SLOW "longer for GELU, so snug uses its own kernel"
+    require_reach(REACH_COMMON);
+    begin();
+    snug_ok(TRAIN_IN_BF16 "--steps 1 --out fused");
+    assert_true(standin_count("gelu_products") > 0);
+    setenv("SNUG_FIRST_USE_CHECK", "0", 1);
+    use_fresh_checks("cache");
+    unsetenv("SNUG_MEASURE");
+    setenv("STANDIN_SLOW_GELU", "300", 1);
+    assert_snug_says(0, TOO_SLOW, TRAIN_IN_BF16 "--steps 1 --out parts");
+    assert_null(strstr(snug_ok(TRAIN_IN_BF16 "--steps 2 --out whole").err, TOO_SLOW));
+    assert_near(standin_count("gelu_products"), 0, 0);
+    setenv("SNUG_MEASURE", "0", 1);
+    snug_ok(TRAIN_IN_BF16 "--steps 2 --out parts");
+    assert_near(standin_count("gelu_products"), 0, 0);
+    assert_true(same_files("parts/model/model.safetensors", "whole/model/model.safetensors"));
 }
 
 TEST(checkpoints_move_between_the_cpu_and_cuda) {
@@ -272,12 +297,6 @@ TEST(a_card_that_is_lost_spoils_no_checkpoint) {
     unsetenv("STANDIN_LOST");
     assert_snug_says(0, "Resuming from run/checkpoints/step-000000002", TRAIN "--steps 4 --save-every 1 --out run");
     assert_true(same_files("run/model/model.safetensors", "whole/model/model.safetensors"));
-}
-
-static void use_fresh_checks(const char *name) {
-    assert_ok(folder_create(path_join(name, "snug").text, &failure));
-    program_expect(0, "cp", "-r '%s/snug/kernels' %s/snug", getenv("XDG_CACHE_HOME"), name);
-    setenv("XDG_CACHE_HOME", name, 1);
 }
 
 TEST(a_wrong_kernel_stops_the_first_run_before_it_writes_and_a_damaged_cache_is_made_again) {

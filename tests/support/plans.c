@@ -100,6 +100,7 @@ struct strategy random_strategy(uint64_t *key, const struct plan_request *reques
     strategy.recomputation.sections =
         (int)draw(key, 0, 6 * (int64_t)((const struct model_config *)request->model.definition)->layers);
     strategy.recomputation.by_block = draw(key, 0, 1);
+    strategy.recomputation.is_selective = draw(&(uint64_t){*key + 1}, 0, 1);
     strategy.offloads = draw(key, 0, 3);
     for (enum tier tier = 0; tier < TIER_DISK; tier++) {
         strategy.resident_bytes[tier] =

@@ -100,6 +100,7 @@ static double gelu(double x) {
 
 static double activate(struct step step, double x) {
     return step.op->activation == ACTIVATION_GELU_TANH ? gelu(x)
+           : step.op->activation == ACTIVATION_GELU    ? x / 2 * (1 + erf(x / M_SQRT2))
            : step.op->activation == ACTIVATION_RELU    ? fmax(x, 0)
            : step.op->activation == ACTIVATION_SILU    ? x / (1 + exp(-x))
                                                        : x;

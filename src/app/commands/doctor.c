@@ -2,6 +2,7 @@
 #include "app/options/options.h"
 #include "base/event.h"
 #include "os/cards.h"
+#include "runtime/card_names.h"
 #include "runtime/check/cases.h"
 #include "runtime/check/check.h"
 #include "runtime/devices.h"
@@ -105,7 +106,7 @@ snug_status snug_doctor(const snug_options *options, const snug_observer *observ
     struct visit visit = {observer};
     struct device device;
     const char *name = option_text(&options->device);
-    bool takes_all = strcasecmp(name, "auto") == 0 || strcasecmp(name, "all") == 0;
+    bool takes_all = strcasecmp(name, "auto") == 0 || names_all_cards(name);
     bool ok = device_find(&device, takes_all ? "cpu" : name, error) && examine(&visit, &device, error) &&
               (!takes_all || report_cards(&visit, error));
     for (int i = 0; ok && takes_all && i < GPU_DRIVER_COUNT; i++) {

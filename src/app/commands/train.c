@@ -58,6 +58,7 @@ static bool resume_from(struct run *run, const struct found_checkpoint *found, s
     json_incref(run->record.identity);
     run->checkpoints.saved_step = run->record.step;
     run->recording.saved_sizes = run_plan->request.resumed_sizes = run->record.sizes;
+    fusions_restore(&run_plan->device, run->record.fusions);
     if (run->settings.options.minutes.known) {
         report(run->observer, SNUG_EVENT_NOTE, "The run has taken %s so far, which counts towards --minutes.",
                format_duration(run->record.seconds).text);
@@ -137,6 +138,7 @@ static bool announce(struct run *run, const struct found_checkpoint *found, snug
 static bool open_devices(struct run *run, struct ranks *ranks, snug_error *error) {
     const struct run_plan *run_plan = &run->settings.run_plan;
     run->record.sizes = run_plan->plan.strategy.sizes;
+    run->record.fusions = fusions_chosen(&run_plan->device);
     memory_trim();
     run->loader = loader_create(&run->store, &run->batching,
                                 run->batching.pairs ? PAIRS_PER_GROUP : run->record.sizes.micro_batch_sequences,

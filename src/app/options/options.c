@@ -4,6 +4,7 @@
 #include "app/options/suggestions.h"
 #include "base/memory.h"
 #include "base/numbers.h"
+#include "runtime/card_names.h"
 
 #include <stdio.h>
 #include <strings.h>
@@ -131,8 +132,7 @@ bool option_set(snug_options *options, const struct option_row *row, const char 
         return FAIL(error, SNUG_INVALID, "snug %s has one device, so %s%s takes no list, such as '%.60s'.",
                     options->command_name, dashes, row->name, text);
     }
-    if (option == &options->device && !(options->command & (COMMAND_TRAIN | COMMAND_DOCTOR)) &&
-        strcasecmp(text, "all") == 0) {
+    if (option == &options->device && !(options->command & (COMMAND_TRAIN | COMMAND_DOCTOR)) && names_all_cards(text)) {
         return FAIL(error, SNUG_INVALID,
                     "%s%s cannot be all, since snug %s has one device. By default it takes the best.", dashes,
                     row->name, options->command_name);

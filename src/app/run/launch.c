@@ -5,6 +5,7 @@
 #include "app/spec/resources.h"
 #include "models/model.h"
 #include "runtime/check/check.h"
+#include "runtime/fusions.h"
 
 static json_t *describe_options(const void *options, int rank, int64_t *bytes, const snug_observer *observer,
                                 snug_error *error) {
@@ -31,8 +32,10 @@ snug_status launch(coordinated_command *command, bool reads_files, const snug_op
 }
 
 bool launch_check_device(struct run_plan *run_plan, const snug_observer *observer, snug_error *error) {
+    const struct program *program = &run_plan->plan.program;
     return run_plan->parallel ||
-           check_first_use(&run_plan->device, &run_plan->plan.program, run_plan->request.precision, observer, error);
+           (check_first_use(&run_plan->device, program, run_plan->request.precision, observer, error) &&
+            fusions_choose(&run_plan->device, program, observer, error));
 }
 
 bool launch_engine(struct engine *engine, struct ranks *ranks, const struct run_plan *run_plan,

@@ -111,8 +111,9 @@ void builder_end(struct builder *builder) {
     if (type_is_half(builder->settings.precision)) {
         fuse_adapters(builder->program, builder->segment.first_op, false);
         fuse_epilogues(builder->program, builder->segment.first_op);
-        mix_precision(builder->program, builder->segment.first_op, builder->settings.precision);
         fuse_bias_gradients(builder->program, builder->segment.first_op);
+        save_gelu_inputs(builder->program, builder->segment.first_op);
+        mix_precision(builder->program, builder->segment.first_op, builder->settings.precision);
     }
     /* Validation stays in fp32, so that its scores are those that any tool gets from the saved model. */
     if (builder->settings.precision == TYPE_INT8 && builder->settings.kind == SEGMENT_TRAIN) {

@@ -15,6 +15,13 @@ struct dropout_mask {
     float scale;        /* multiplies the kept elements: 1 / (1 - rate) */
 };
 
+/* The normal distribution's tail beyond x >= 0 is its density times a polynomial in t = 1 / (1 + NORMAL_TAIL_SCALE x),
+ * to within 7.5e-8 (Abramowitz and Stegun, 26.2.17). The terms are those of t to t^5. */
+#define NORMAL_DENSITY_AT_ZERO 0.39894228F
+#define NORMAL_TAIL_SCALE 0.2316419F
+#define NORMAL_TAIL_TERMS                                                                                              \
+    { 0.319381530F, -0.356563782F, 1.781477937F, -1.821255978F, 1.330274429F }
+
 /* The 16 values of NF4, as fractions of a block's scale. They are quantiles of the normal distribution (Dettmers et
  * al., 2023). Byte i of a block has code i in its low four bits, and code i + 32 in its high four. */
 #define NF4_LEVELS                                                                                                     \

@@ -261,7 +261,7 @@ enum {
 #define EPILOGUE_OPERANDS                                                                                              \
     [FUSED_BIAS] = {"bias", "1n", MAYBE_IN}, [FUSED_FACTOR] = {"factor", "mn", MAYBE_IN | HALF},                         \
     [FUSED_PLACES] = {"places", "m2", MAYBE_IN}, [FUSED_ADDEND] = {"addend", "mn", MAYBE_IN | HALF},                     \
-    [FUSED_SLOPE] = {"slope", "mn", MAYBE_OUT | HALF}, [FUSED_SUMS] = {"sums", "1n", MAYBE_SUM}
+    [FUSED_SLOPE] = {"slope", "mn", MAYBE_OUT | HALF}
 
 #define ATTENTION_INPUTS                                                                                               \
     {"q", "rc", IN | HALF}, {"k", "kd", IN | HALF}, {"v", "kd", IN | HALF}, {"spans", "s4", IN},                       \
@@ -289,6 +289,7 @@ static const struct op_descriptor descriptors[OP_KIND_COUNT] = {
         {[FUSED_X] = {"a", "mk", FACTOR | TRANSPOSABLE}, [MATMUL_B] = {"b", "kn", FACTOR | TRANSPOSABLE},
          [MATMUL_LOW_A] = {"low-a", "mr", FACTOR | ACCESS_OPTIONAL},
          [MATMUL_LOW_B] = {"low-b", "rn", FACTOR | ACCESS_OPTIONAL | TRANSPOSABLE},
+         [MATMUL_X_SUMS] = {"a-sums", "1m", MAYBE_SUM}, [MATMUL_B_SUMS] = {"b-sums", "1n", MAYBE_SUM},
          [FUSED_OUT] = {"out", "mn", SUM | HALF}, EPILOGUE_OPERANDS},
         .backward = matmul_backward, .flops = matmul_flops},
     [OP_POINTWISE] = {"pointwise",
@@ -299,8 +300,7 @@ static const struct op_descriptor descriptors[OP_KIND_COUNT] = {
          {"dgate", "rc", MAYBE_OUT | HALF}, {"dup", "rc", MAYBE_OUT | HALF}},
         .flops_per_element = 20},
     [OP_CAST] = {"cast",
-        {[FUSED_X] = {"x", "mn", IN}, [FUSED_OUT] = {"out", "mn", OUT | HALF},
-         [FUSED_SUMS] = {"sums", "1n", MAYBE_SUM}},
+        {[FUSED_X] = {"x", "mn", IN}, [FUSED_OUT] = {"out", "mn", OUT | HALF}},
         .flops_per_element = 1},
     [OP_SUM_ROWS] = {"sum-rows",
         {{"x", "rc", IN | HALF}, {"out", "1c", SUM}},

@@ -66,12 +66,13 @@ enum {
 };
 
 /* OP_POINTWISE: out = dropout(activation(x + bias) * factor * scale) + addend, where every step is optional. `slope`
- * receives the activation's derivative for the backward pass.
+ * receives the activation's derivative for the backward pass. With `saves_gelu_input` it receives x + bias, and the
+ * backward op, which has no activation, multiplies by the derivative of GELU at its `factor`.
  *
  * OP_MATMUL has the same operands and puts the product x b in place of x, which is how a pointwise op is fused into it
  * as an epilogue. A product in int8 or 16 bits may have a LoRA adapter's term fused into it too, and is then x b +
- * low_a low_b. OP_CAST converts `x` to the type of `out`. In all three ops, `sums` gets the sum of the rows of `out`,
- * which is the gradient of a bias. */
+ * low_a low_b. The product for a weight's gradient may also sum one factor over the tokens, which gives the gradient of
+ * the bias. OP_CAST converts `x` to the type of `out`. */
 enum {
     FUSED_X,
     FUSED_BIAS,
@@ -83,7 +84,8 @@ enum {
     MATMUL_B,
     MATMUL_LOW_A,
     MATMUL_LOW_B,
-    FUSED_SUMS
+    MATMUL_X_SUMS,
+    MATMUL_B_SUMS
 };
 
 /* OP_GATE_BACKWARD: both gradients of a gated linear unit such as SwiGLU, which is the OP_POINTWISE
@@ -225,7 +227,7 @@ static inline struct view view_transposed(struct view view) {
     return view;
 }
 
-enum activation { ACTIVATION_NONE, ACTIVATION_GELU_TANH, ACTIVATION_RELU, ACTIVATION_SILU };
+enum activation { ACTIVATION_NONE, ACTIVATION_GELU_TANH, ACTIVATION_RELU, ACTIVATION_SILU, ACTIVATION_GELU };
 
 struct dropout {
     float rate;
@@ -257,11 +259,12 @@ struct op {
     bool is_int8;      /* matmul, and the head's products with its weight: the factors are rounded to 8-bit integers */
     bool allows_bf16; /* attention, orthogonalize: a CPU that is faster in bf16 rounds the factors of the products to it
                        */
-    bool squares;     /* total: adds the squares of the elements */
-    bool decays;      /* optimizers: applies weight decay */
-    bool is_muon_step; /* SGD: its gradient is Muon's result, which is not scaled or clipped again */
-    int matrices;      /* orthogonalize */
-    int peer;          /* send, receive: the index of the device at the other end */
+    bool saves_gelu_input; /* matmul: see OP_POINTWISE */
+    bool squares;          /* total: adds the squares of the elements */
+    bool decays;           /* optimizers: applies weight decay */
+    bool is_muon_step;     /* SGD: its gradient is Muon's result, which is not scaled or clipped again */
+    int matrices;          /* orthogonalize */
+    int peer;              /* send, receive: the index of the device at the other end */
     /* A section is a sublayer, or a stretch of the model outside its blocks. Sections are numbered from 1, and negated
      * in the backward pass. When micro-batches are run as a group, the executor runs a section for each of them before
      * it starts the next section. Ops of section 0 are offloading transfers, which run once for the whole group. */
@@ -287,8 +290,17 @@ static inline bool op_is_attention(const struct op *op) {
     return op->kind == OP_ATTENTION || op->kind == OP_ATTENTION_BACKWARD;
 }
 
-static inline bool op_has_sums(const struct op *op) {
-    return (op->kind == OP_MATMUL || op->kind == OP_POINTWISE || op->kind == OP_CAST) && op->operands[FUSED_SUMS].value;
+/* The factor of a product whose rows the op also sums, and the operand that gets the sums. */
+struct bias_sums {
+    int factor;
+    int sums; /* 0 if the op sums nothing */
+};
+
+static inline struct bias_sums op_bias_sums(const struct op *op) {
+    return op->kind != OP_MATMUL               ? (struct bias_sums){0}
+           : op->operands[MATMUL_X_SUMS].value ? (struct bias_sums){FUSED_X, MATMUL_X_SUMS}
+           : op->operands[MATMUL_B_SUMS].value ? (struct bias_sums){MATMUL_B, MATMUL_B_SUMS}
+                                               : (struct bias_sums){0};
 }
 
 static inline bool op_is_message(const struct op *op) {

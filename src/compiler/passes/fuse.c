@@ -122,25 +122,36 @@ void fuse_adapters(struct program *program, int first_op, bool only_int8) {
 }
 
 void fuse_bias_gradients(struct program *program, int first_op) {
-    for (int i = first_op + 1; i + 1 < program->op_count; i++) {
+    for (int i = first_op; i + 1 < program->op_count; i++) {
         struct op *sum = &program->ops[i];
-        struct op *before = sum - 1;
-        struct op *after = sum + 1;
-        bool is_written = (before->kind == OP_POINTWISE || (before->kind == OP_MATMUL && !only_adds(before))) &&
-                          !before->operands[FUSED_ADDEND].value &&
-                          is_same_view(before->operands[FUSED_OUT], sum->operands[SUM_X]) &&
-                          ops_share_section(before, sum);
-        bool is_cast = after->kind == OP_CAST && is_same_view(after->operands[FUSED_X], sum->operands[SUM_X]) &&
-                       ops_share_section(after, sum);
-        if (sum->kind == OP_SUM_ROWS && (is_written || is_cast)) {
-            (is_written ? before : after)->operands[FUSED_SUMS] = sum->operands[SUM_OUT];
+        struct op *product = sum + 1;
+        const struct view x = product->operands[FUSED_X];
+        const bool sums_x = is_same_view(x, sum->operands[SUM_X]);
+        if (sum->kind == OP_SUM_ROWS && product->kind == OP_MATMUL && x.transposed &&
+            (sums_x || is_same_view(product->operands[MATMUL_B], sum->operands[SUM_X]))) {
+            product->operands[sums_x ? MATMUL_X_SUMS : MATMUL_B_SUMS] = sum->operands[SUM_OUT];
             sum->kind = REMOVED;
         }
     }
     drop_removed(program, first_op);
 }
 
-/* A cast that also sums stays apart, so that its order of summation does not depend on the strategy. */
+void save_gelu_inputs(struct program *program, int first_op) {
+    struct op *end = program->ops + program->op_count;
+    for (struct op *op = program->ops + first_op; op < end; op++) {
+        const int slope = op->operands[FUSED_SLOPE].value;
+        if (op->kind == OP_MATMUL && op->activation == ACTIVATION_GELU_TANH && slope) {
+            struct op *reader = op + 1;
+            while (reader < end && reader->operands[FUSED_FACTOR].value != slope) {
+                reader++;
+            }
+            if (reader < end && reader->kind == OP_MATMUL) {
+                op->saves_gelu_input = reader->saves_gelu_input = true;
+            }
+        }
+    }
+}
+
 void fuse_gradient_casts(struct program *program) {
     const struct segment *train = &program->segments[SEGMENT_TRAIN];
     const int count = program->op_count;
@@ -151,7 +162,7 @@ void fuse_gradient_casts(struct program *program) {
         struct op *norm = &program->ops[i];
         struct op *cast = norm + 1;
         if (norm->kind == OP_NORM_BACKWARD && cast->kind == OP_CAST && !norm->loop && !cast->loop &&
-            !op_has_sums(cast) && is_same_view(cast->operands[FUSED_X], norm->operands[NORM_BACKWARD_DX])) {
+            is_same_view(cast->operands[FUSED_X], norm->operands[NORM_BACKWARD_DX])) {
             norm->operands[NORM_BACKWARD_COPY] = cast->operands[FUSED_OUT];
             norm->work = (struct work){0};
             cast->kind = REMOVED;

@@ -17,9 +17,12 @@ void mix_precision(struct program *program, int first_op, enum value_type half);
  * With `only_int8`, that must be a product in int8. */
 void fuse_adapters(struct program *program, int first_op, bool only_int8);
 
-/* In the ops from `first_op` on, makes an element-wise op that writes or casts a gradient also sum its rows for the
- * bias. */
+/* In the ops from `first_op` on, makes the product for a weight's gradient also compute the gradient of its bias. */
 void fuse_bias_gradients(struct program *program, int first_op);
+
+/* In the ops from `first_op` on, makes a GELU between two products save its input and not its slope. A GPU's library
+ * can then run it as an epilogue in both directions. */
+void save_gelu_inputs(struct program *program, int first_op);
 
 /* A narrower matrix, such as a LoRA adapter, gains no time in int8, and its sums are too short to average out the
  * rounding. */
@@ -60,6 +63,8 @@ struct recomputation {
     /* With `by_block` and all sections: the forward pass keeps the input of only every k-th of n blocks, where k is
      * about the square root of n, and the others are recomputed too (Chen et al., 2016). Not for offloading. */
     bool is_nested;
+    /* All other sublayers keep the results of their products, and recompute only their norms and gated activations. */
+    bool is_selective;
 };
 
 /* Gradient checkpointing: the backward pass recomputes the activations inside the chosen sublayers or blocks, so that

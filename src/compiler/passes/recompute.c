@@ -1,7 +1,8 @@
 /* Gradient checkpointing. A unit is what is recomputed at once: a sublayer, a transformer block, or a run of blocks.
  * The values that a unit's forward pass produces, and that only its own backward pass reads again, are recomputed in
  * the backward pass by copies of the forward ops. Dropout masks depend only on the dropout layer and on the token's
- * example and position, so the copies give identical results. */
+ * example and position, so the copies give identical results. Selective recomputation is the same pass, limited to the
+ * values that cost no matrix product. */
 #include "compiler/passes/passes.h"
 
 #include "base/memory.h"
@@ -23,6 +24,7 @@ struct recompute_pass {
     struct op *ops;       /* as they were before this pass */
     struct trace *traces; /* indexed by value */
     const int *runs;      /* indexed by op.block: the first block of its run, if units are runs of blocks; else NULL */
+    bool is_selective;    /* this run of the pass recomputes only cheap values */
     int forward_end;      /* the end of the forward ops of the units that the backward pass has yet to reach */
 };
 
@@ -41,13 +43,19 @@ static bool is_output(const struct op *op, int operand) {
     return op->operands[operand].value && op_access(op, operand) == ACCESS_WRITE;
 }
 
+/* The backward ops of a norm and of a gate keep their inputs anyway. */
+static bool is_cheap(const struct op *op, int operand) {
+    return op->kind == OP_NORM ? operand == NORM_OUT
+                               : op->kind == OP_POINTWISE && op->operands[FUSED_FACTOR].value && operand == FUSED_OUT;
+}
+
 static void trace_values(struct recompute_pass *pass, const struct segment *train) {
     for (int i = train->first_op; i < train->end_op; i++) {
         const struct op *op = &pass->ops[i];
         int unit = unit_of(pass, i);
         for (int operand = 0; operand < OPERAND_COUNT; operand++) {
             struct trace *trace = &pass->traces[op->operands[operand].value];
-            if (op->section > 0 && is_output(op, operand)) {
+            if (op->section > 0 && is_output(op, operand) && (!pass->is_selective || is_cheap(op, operand))) {
                 trace->unit = unit;
             }
             trace->escapes |= trace->unit != unit;
@@ -81,7 +89,7 @@ static void add_rewired(struct recompute_pass *pass, struct op op, int section) 
             pass->traces[id].recomputed = op.operands[i].value;
         } else if (is_recomputed(pass, op.operands[i])) {
             op.operands[i].value = pass->traces[id].recomputed;
-        } else if (id && op.section > 0) {
+        } else if (id && op.section > 0 && !pass->is_selective) {
             pass->program->values[id].is_checkpoint = pass->program->values[id].role == ROLE_ACTIVATION;
         }
     }
@@ -128,7 +136,8 @@ static int rewrite_training(struct recompute_pass *pass, const struct segment *t
             add_unit(pass, i, end);
             continue;
         }
-        if (op.activation != ACTIVATION_NONE && is_recomputed(pass, op.operands[FUSED_SLOPE])) {
+        /* A library may round GELU in another way if it need not save the input. */
+        if (op.activation != ACTIVATION_NONE && !op.saves_gelu_input && is_recomputed(pass, op.operands[FUSED_SLOPE])) {
             op.operands[FUSED_SLOPE] = NO_VIEW;
         }
         sublayers += unit_of(pass, i) && op.section != pass->ops[end].section;
@@ -138,11 +147,11 @@ static int rewrite_training(struct recompute_pass *pass, const struct segment *t
 }
 
 /* Runs the pass once, and returns the number of sublayers that are recomputed. */
-static int recompute_units(struct program *program, struct recomputation settings, const int *runs) {
+static int recompute_units(struct recompute_pass pass) {
+    struct program *program = pass.program;
     struct segment *train = &program->segments[SEGMENT_TRAIN];
     int count = program->op_count;
     int sublayers = 0;
-    struct recompute_pass pass = {program, settings, .runs = runs};
     pass.traces = memory_allocate(program->value_count, sizeof *pass.traces, &program->failure);
     pass.ops = program_take_ops(program, 0);
     if (pass.traces && pass.ops) {
@@ -181,18 +190,22 @@ static void recompute_runs(struct program *program, struct recomputation setting
         }
     }
     if (runs) {
-        recompute_units(program, settings, runs);
+        recompute_units((struct recompute_pass){program, settings, .runs = runs});
     }
     memory_free(runs);
 }
 
 int recompute(struct program *program, struct recomputation settings) {
-    if (settings.sections == 0 || program->segments[SEGMENT_TRAIN].end_op == 0) {
+    if (program->segments[SEGMENT_TRAIN].end_op == 0) {
         return 0;
     }
-    int sublayers = recompute_units(program, settings, NULL);
+    const bool leaves_sublayers = settings.sections < program_section_count(program);
+    int sublayers = settings.sections > 0 ? recompute_units((struct recompute_pass){program, settings}) : 0;
     if (settings.is_nested && !program_failed(program)) {
         recompute_runs(program, settings);
+    }
+    if (settings.is_selective && leaves_sublayers && !program_failed(program)) {
+        recompute_units((struct recompute_pass){program, {ALL_SECTIONS}, .is_selective = true});
     }
     return sublayers;
 }

@@ -70,6 +70,10 @@ struct tuning {
     TUNING_PARAMETERS(TUNING_FIELD)
 };
 
+/* What a GPU's GEMM library can do within a product, besides adding a bias and a residual. Each saves a pass over
+ * memory, but on some cards it makes the library choose a slower GEMM. */
+enum fusion { FUSION_NONE, FUSION_GELU, FUSION_GELU_BACKWARD, FUSION_BIAS_GRADIENT = 4, ALL_FUSIONS = 7 };
+
 struct backend;
 
 struct device {
@@ -89,6 +93,7 @@ struct device {
     int max_joined_ops;      /* the most ops that share a launch (passes/join.c); 0 for the CPU */
     struct device_memory own;
     struct tuning tuning;
+    unsigned unused_fusions;   /* the bits of enum fusion that are slower on this card than a kernel of snug's own */
     int64_t budget_bytes;      /* the memory that a plan may take on the device */
     int64_t host_budget_bytes; /* the memory that it may take on the host; for the CPU, 0 unless stated */
     int64_t reserve_bytes;     /* host memory that code, libraries and stacks take, outside snug's buffers */

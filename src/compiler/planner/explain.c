@@ -82,7 +82,7 @@ struct label run_plan_fit_text(const struct run_plan *run, bool is_brief) {
     if (run->parallel && run->parallel->partitioning.is_pipeline) {
         means[count++] = "a pipeline";
     }
-    if (plan->recomputed_sublayers > 0) {
+    if (plan->recomputed_sublayers > 0 || plan->strategy.recomputation.is_selective) {
         means[count++] = "recomputing";
     }
     if (sizes->slice_numbers > 0 || sizes->sequence_chunk_rows > 0) {
@@ -129,6 +129,8 @@ static void append_savings_text(struct buffer *text, const struct plan *plan) {
                      plan->strategy.recomputation.is_nested  ? ", by whole blocks and most of them twice"
                      : plan->strategy.recomputation.by_block ? ", by whole blocks"
                                                              : "");
+    } else if (plan->strategy.recomputation.is_selective) {
+        buffer_print(text, "\n         the backward pass recomputes norms and gated activations");
     }
     if (plan->strategy.sizes.sequence_chunk_rows > 0) {
         buffer_print(text, "\n         feed-forward layers, projections and norms run in chunks of %s tokens",

@@ -57,7 +57,7 @@ json_t *run_plan_json(const struct run_plan *run, snug_error *error) {
     const struct speed speed = run_plan_speed(run);
     const struct cost *work = run->parallel ? &run->parallel->workers->cost : &speed.cost;
     // clang-format off
-    json_t *json = json_pack("{sb sI sI ss sI sI sI sI sI si sb sb si s{sI sI sf} s{sI sI} ss so s{sI sf sI sI} sf s[ff] ss ss so}",
+    json_t *json = json_pack("{sb sI sI ss sI sI sI sI sI si sb sb sb si s{sI sI sf} s{sI sI} ss so s{sI sf sI sI} sf s[ff] ss ss so}",
                              "fits", plan->fits,
                              "parameters", (json_int_t)program_weight_total(&plan->program),
                              "trained_parameters", (json_int_t)program_parameter_total(&plan->program),
@@ -70,6 +70,7 @@ json_t *run_plan_json(const struct run_plan *run, snug_error *error) {
                              "vocabulary_slices", plan->head_slices,
                              "gathers_embeddings", plan->gathers_embeddings,
                              "recomputes_twice", plan->strategy.recomputation.is_nested,
+                             "recomputes_selectively", plan->strategy.recomputation.is_selective,
                              "recomputed_sublayers", plan->recomputed_sublayers,
                              "host",
                                  "peak_bytes", (json_int_t)plan->host_peak_bytes,

@@ -301,6 +301,7 @@ static bool summarize(struct parallel_search *search, struct plan *whole) {
         whole->head_slices = (int)max64(whole->head_slices, worker->plan.head_slices);
         whole->gathers_embeddings |= worker->plan.gathers_embeddings;
         whole->recomputed_sublayers += worker->plan.recomputed_sublayers;
+        whole->strategy.recomputation.is_selective |= worker->plan.strategy.recomputation.is_selective;
         whole->placement.bytes[TIER_HOST] +=
             worker->cluster_device->rank == 0 ? worker->plan.placement.bytes[TIER_HOST] : 0;
     }

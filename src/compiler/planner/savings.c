@@ -23,11 +23,15 @@ static struct candidate interpolate_recomputation(struct search *search, struct 
     return good;
 }
 
-/* Returns the candidate that adds just enough recomputation to `start` to fit, trying sublayers before whole blocks. If
- * none fits, returns the last that was tried. */
+/* Returns the candidate that adds just enough recomputation to `start` to fit, trying selective recomputation, then
+ * sublayers, and then whole blocks. If none fits, returns the last that was tried. */
 static struct candidate recompute_to_fit(struct search *search, struct candidate start) {
-    struct candidate all = start;
     bool is_forced = start.strategy.recomputation.sections > 0;
+    if (!start.fits && !is_forced && may_recompute(search) && may_beat_best(search, start)) {
+        start.strategy.recomputation.is_selective = true;
+        start = evaluate(search, start.strategy);
+    }
+    struct candidate all = start;
     for (enum recompute_level level = is_forced ? BY_BLOCK : BY_SUBLAYER;
          level <= last_level(&start.strategy) && !all.fits && may_recompute(search) && may_beat_best(search, all);
          level++) {

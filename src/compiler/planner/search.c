@@ -107,6 +107,18 @@ static void try_plain(struct search *search) {
     }
 }
 
+/* Selective recomputation can cost less than a smaller micro-batch does. */
+static void try_selective(struct search *search, double unlimited_seconds) {
+    const struct candidate plain = search->best;
+    const int64_t larger = min64(2 * plain.strategy.sizes.micro_batch_sequences, max_sequences(search));
+    if (plain.fits && may_recompute(search) && unlimited_seconds < CLEARLY_FASTER * plain.seconds) {
+        struct strategy strategy = plain_strategy(search, larger, initial_chunk_rows(search));
+        strategy.recomputation.is_selective = true;
+        const struct candidate selective = evaluate(search, strategy);
+        search->best = beats(&selective, &plain, CLEARLY_FASTER) ? selective : plain;
+    }
+}
+
 /* Returns the candidate with `search->cuts` that takes the least device memory, or `smallest` if that takes no more.
  * Stops at a candidate that has `enough` bytes to spare. Leaves the search's best as it is. */
 static struct candidate smallest_candidate(struct search *search, struct candidate smallest, int64_t enough) {
@@ -130,6 +142,7 @@ static struct candidate smallest_candidate(struct search *search, struct candida
 
 void try_sizes(struct search *search, double unlimited_seconds) {
     try_plain(search);
+    try_selective(search, unlimited_seconds);
     if (search->best.fits && search->best.seconds <= NEGLIGIBLE_SLOWDOWN * unlimited_seconds) {
         return;
     }

@@ -56,7 +56,7 @@ struct candidate evaluate(struct search *search, struct strategy strategy);
 enum recompute_level { BY_SUBLAYER, BY_BLOCK, BY_NESTED_BLOCKS };
 
 static inline struct recomputation recomputation_at(enum recompute_level level, int sections) {
-    return (struct recomputation){sections, level >= BY_BLOCK, level == BY_NESTED_BLOCKS};
+    return (struct recomputation){sections, level >= BY_BLOCK, level == BY_NESTED_BLOCKS, .is_selective = true};
 }
 
 static inline enum recompute_level last_level(const struct strategy *strategy) {

@@ -32,6 +32,10 @@ static struct view gelu(struct builder *b, const struct op_case *test, struct vi
     return build_activation(b, x, ACTIVATION_GELU_TANH);
 }
 
+static struct view exact_gelu(struct builder *b, const struct op_case *test, struct view x) {
+    return build_activation(b, project(b, "linear", x, test->inner), ACTIVATION_GELU);
+}
+
 static struct view dropout(struct builder *b, const struct op_case *test, struct view x) {
     return build_dropout_add(b, x, test->dropout, NO_VIEW);
 }
@@ -250,6 +254,7 @@ const struct op_case op_cases[] = {
     {"a GEMM wider than a block", linear, 130, {14}, 1100},
     {"an activation alone", gelu, 45, {20}, .gain = 3},
     {"an activation far from zero", gelu, 16, {9}, .gain = 30},
+    {"GELU without the tanh approximation", exact_gelu, 8, {13}, 21, .gain = 2, .is_brief = true},
     {"dropout alone", dropout, 70, {13, 22}, .dropout = 0.3F},
     {"dropout with a residual", residual_norm, 35, {13, 22}, .dropout = 0.5F},
     {"a fused feed-forward layer", feed_forward, 24, {31, 8}, 100},
@@ -266,6 +271,7 @@ const struct op_case op_cases[] = {
     {"a head with a bias, in chunks", NULL, 20, {30, 11}, .vocabulary = 131, .chunk_rows = 16, .head_bias = true},
     {"a scaled embedding and a constant one", scaled_and_constant, 21, {6, 19}},
     {"a ReLU layer with transposed weights", relu_layer, 24, {31, 8}, 70},
+    {"the bias of an aligned, transposed weight", relu_layer, 16, {9}, 24, .is_brief = true},
     {"a rectified layer with dropout", relu_layer, 17, {20}, 33,
      .dropout = 0.2F, .optimizer = {OPTIMIZER_SGD, true}, .is_brief = true},
     {"sources of one token", cross_attention, 8, {3, 1}, 2, .sources = {1, 1}},

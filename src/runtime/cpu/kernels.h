@@ -88,9 +88,10 @@ struct epilogue {
     struct matrix x;
     const float *bias; /* [columns] */
     enum activation activation;
-    struct matrix slope;  /* output: the activation's derivative, saved for the backward pass */
-    struct matrix factor; /* multiplied element by element: a gate, or in the backward pass a saved slope */
-    float scale;          /* 0 for no scaling */
+    bool saves_gelu_input; /* as in struct op */
+    struct matrix slope;   /* output: the activation's derivative, saved for the backward pass */
+    struct matrix factor;  /* multiplied element by element: a gate, or in the backward pass a saved slope */
+    float scale;           /* 0 for no scaling */
     struct dropout_mask mask;
     const int32_t *places; /* [rows, 2]: each token's example and position, which seed its dropout mask */
     struct matrix addend;

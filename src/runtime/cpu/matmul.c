@@ -25,6 +25,10 @@ void cpu_matmul(const struct call *call) {
     } else {
         gemm(call->cpu, x, &tensors[MATMUL_B], &tensors[FUSED_OUT], epilogue, scratch_of(call));
     }
+    const struct bias_sums bias = op_bias_sums(call->op);
+    if (bias.sums) {
+        cpu_add_rows(call->cpu, &tensors[bias.factor], &tensors[bias.sums]);
+    }
 }
 
 int64_t cpu_matmul_scratch(const struct sizing *sizing) {

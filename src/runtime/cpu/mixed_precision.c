@@ -57,9 +57,6 @@ void cpu_run_in_fp32(const struct call *call) {
     }
     wide[OPERAND_SCRATCH].data = scratch;
     cpu_ops[call->op->kind].run(&(struct call){call->cpu, call->kernels, call->op, wide, call->state});
-    if (op_has_sums(call->op)) {
-        cpu_add_rows(call->cpu, &wide[call->op->kind == OP_CAST ? FUSED_X : FUSED_OUT], &wide[FUSED_SUMS]);
-    }
     for (int i = 0; i < OPERAND_SCRATCH; i++) {
         if (wide[i].type != call->tensors[i].type && op_access(call->op, i) & ACCESS_WRITE) {
             convert(call, &call->tensors[i], &wide[i], true);

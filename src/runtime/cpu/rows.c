@@ -71,15 +71,20 @@ static void scatter_columns(const void *job, struct range columns) {
     for (int64_t row = 0; !s->out->accumulate && row < s->out->rows; row++) {
         memset(float_row(s->out, row) + columns.first, 0, (size_t)columns.count * sizeof(float));
     }
-    int64_t ahead = divide_up(PREFETCH_FLOATS, columns.count);
+    const int64_t ahead = divide_up(PREFETCH_FLOATS, columns.count);
+    const int64_t first_byte = row_bytes(s->x->type, columns.first);
+    const int64_t bytes = row_bytes(s->x->type, columns.count);
     for (int64_t row = 0; row < s->x->rows; row++) {
-        for (int64_t i = 0; row + ahead < s->x->rows && i < columns.count; i += CACHE_LINE_FLOATS) {
-            __builtin_prefetch(float_row(s->x, row + ahead) + columns.first + i);
+        for (int64_t i = 0; row + ahead < s->x->rows && i < bytes; i += CACHE_LINE_BYTES) {
+            __builtin_prefetch((const char *)stored_row(s->x, row + ahead) + first_byte + i);
         }
+        const void *x = (const char *)stored_row(s->x, row) + first_byte;
         int32_t target = target_of(s, row);
-        if (target >= 0) {
-            float *sum = float_row(s->out, target) + columns.first;
-            s->kernels->add(sum, sum, float_row(s->x, row) + columns.first, s->scale, columns.count);
+        float *sum = target >= 0 ? float_row(s->out, target) + columns.first : NULL;
+        if (sum && s->x->type == TYPE_F32) {
+            s->kernels->add(sum, sum, x, s->scale, columns.count);
+        } else if (sum) {
+            s->kernels->add_multiples(sum, &s->scale, (struct stored_rows){x, 1, columns.count, .type = s->x->type});
         }
     }
 }
@@ -142,6 +147,7 @@ struct epilogue epilogue_of(const struct call *call) {
         .x = matrix_of(call, FUSED_X),
         .bias = call->tensors[FUSED_BIAS].data,
         .activation = call->op->activation,
+        .saves_gelu_input = call->op->saves_gelu_input,
         .slope = matrix_of(call, FUSED_SLOPE),
         .factor = matrix_of(call, FUSED_FACTOR),
         .scale = call->op->scale,

@@ -49,17 +49,36 @@ struct description {
 
 #define TRY(d, call) ((d)->status = (d)->status ? (d)->status : (d)->cublas->call)
 
+static uint32_t epilogue_of(const struct gemm_call *gemm) {
+    switch (gemm->fusion) {
+    case FUSION_GELU:
+        return gemm->bias.data ? NV_CUBLASLT_EPILOGUE_GELU_AUX_BIAS : NV_CUBLASLT_EPILOGUE_GELU_AUX;
+    case FUSION_GELU_BACKWARD:
+        return NV_CUBLASLT_EPILOGUE_DGELU;
+    case FUSION_BIAS_GRADIENT:
+        return gemm->sums_a ? NV_CUBLASLT_EPILOGUE_BGRADB : NV_CUBLASLT_EPILOGUE_BGRADA;
+    default:
+        return gemm->bias.data ? NV_CUBLASLT_EPILOGUE_BIAS : NV_CUBLASLT_EPILOGUE_DEFAULT;
+    }
+}
+
 static void describe_operation(struct description *d, const struct gemm_call *gemm) {
-    const uint32_t settings[][2] = {
-        {NV_CUBLASLT_MATMUL_DESC_TRANSA, operation_of(&gemm->b)},
-        {NV_CUBLASLT_MATMUL_DESC_TRANSB, operation_of(&gemm->a)},
-        {NV_CUBLASLT_MATMUL_DESC_EPILOGUE, gemm->bias.data ? NV_CUBLASLT_EPILOGUE_BIAS : NV_CUBLASLT_EPILOGUE_DEFAULT}};
-    const void *bias = pointer_to(&gemm->bias);
+    const uint32_t settings[][2] = {{NV_CUBLASLT_MATMUL_DESC_TRANSA, operation_of(&gemm->b)},
+                                    {NV_CUBLASLT_MATMUL_DESC_TRANSB, operation_of(&gemm->a)},
+                                    {NV_CUBLASLT_MATMUL_DESC_EPILOGUE, epilogue_of(gemm)}};
+    const void *fused = pointer_to(&gemm->fused);
+    const void *bias = gemm->fusion == FUSION_BIAS_GRADIENT ? fused : pointer_to(&gemm->bias);
     TRY(d, cublasLtMatmulDescCreate(&d->operation, NV_CUBLAS_COMPUTE_32F, NV_CUDA_R_32F));
     for (int i = 0; i < COUNT_OF(settings); i++) {
         TRY(d, cublasLtMatmulDescSetAttribute(d->operation, settings[i][0], &settings[i][1], sizeof(uint32_t)));
     }
     TRY(d, cublasLtMatmulDescSetAttribute(d->operation, NV_CUBLASLT_MATMUL_DESC_BIAS_POINTER, &bias, sizeof bias));
+    if (gemm->fusion & (FUSION_GELU | FUSION_GELU_BACKWARD)) {
+        TRY(d, cublasLtMatmulDescSetAttribute(d->operation, NV_CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_POINTER, &fused,
+                                              sizeof fused));
+        TRY(d, cublasLtMatmulDescSetAttribute(d->operation, NV_CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_LD,
+                                              &gemm->fused.stride, sizeof(int64_t)));
+    }
 }
 
 /* Asks for partial sums in fp32, and promises only the alignment that every placement has. */

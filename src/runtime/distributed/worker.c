@@ -6,6 +6,7 @@
 #include "base/spill.h"
 #include "os/system.h"
 #include "runtime/check/check.h"
+#include "runtime/fusions.h"
 
 /* A clock that stands still while the worker waits for messages. */
 static double busy_clock(const struct worker *worker) {
@@ -150,6 +151,7 @@ static bool open_worker(struct worker *worker, snug_error *error) {
     worker->ids = memory_allocate(2 * (int64_t)worker->request.context + 1, sizeof *worker->ids, error);
     return worker->ids &&
            check_first_use(device, &worker->plan.program, worker->request.precision, &heartbeat, error) &&
+           fusions_choose(device, &worker->plan.program, &heartbeat, error) &&
            engine_open(&worker->engine, &worker->plan, device, &worker->observer, error) &&
            streams_open(&worker->streams, COORDINATOR, REQUEST_STREAM_BYTES, REQUEST_STREAM_BYTES, error) &&
            exchange_open(&worker->exchange, &worker->engine.executor, &worker->streams, worker->request.partition,

@@ -7,7 +7,7 @@
 
 enum { FIRST_BF16_GENERATION = 80, FIRST_HOPPER_GENERATION = 90 };
 
-const struct efficiency fitted_efficiency = {.halved_tensor = 1.02, .full_tensor = 0.8};
+const struct efficiency fitted_efficiency = {.halved_tensor = 1.02, .full_tensor = 0.78};
 
 /* The fraction of the stated bandwidth that snug's element-wise kernels reach, as measured on an H100. */
 static const double MEMORY_EFFICIENCY = 0.85;
@@ -27,8 +27,8 @@ static const struct architecture architectures[] = {
     {70, 128, 1024, 512, 0.9, 1, 1},
     {80, 128, 2048, 512, 0.95, 1, 0.8},
     {86, 256, 1024, 512, 0.65, 1, 1},
-    {90, 256, 4096, 512, 0.75, 0.84, 0.35},
-    {100, 256, 8192, 512, 0.75, 0.84, 0.21},
+    {90, 256, 4096, 512, 0.75, 0.86, 0.36},
+    {100, 256, 8192, 512, 0.75, 0.86, 0.215},
     {120, 256, 1024, 512, 0.65, 1, 1},
 };
 

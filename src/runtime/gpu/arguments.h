@@ -47,6 +47,7 @@ struct epilogue_settings {
     struct dropout_mask mask;
     int activation;
     float scale; /* 0 for no scaling */
+    int saves_gelu_input;
 };
 
 /* What each row of a and each column of b has in a slice of an int8 product besides its codes. For b, TERM_MEAN is the

@@ -36,43 +36,56 @@ static struct amount converted_bytes(const struct device *device, const struct p
                : (struct amount){0};
 }
 
-/* Turns the work of products into that in int8, where a pass first reads each factor and writes a byte for each of its
- * numbers. An adapter's product stays in fp32. */
-static void use_int8(struct work *work, const struct device *device, const struct program *program,
-                     const struct op *op) {
-    struct amount numbers = {0};
-    struct amount bytes = {0};
-    struct amount in_fp32 = {0};
-    const bool is_head = op->kind == OP_HEAD_LOSS;
-    const int factors[] = {is_head ? HEAD_X : FUSED_X, is_head ? HEAD_WEIGHT : MATMUL_B};
-    const int gradients[] = {HEAD_DWEIGHT, HEAD_DX}; /* the second product in which each of the head's factors is */
-    for (int i = 0; i < COUNT_OF(factors); i++) {
-        double uses = 1;
-        if (is_head && op->operands[gradients[i]].value) {
-            uses++;
-            numbers.batch += (float)head_logits(program, op);
-            bytes.batch += (float)(FLOAT_BYTES * head_logits(program, op));
-        }
-        if (is_head && factors[i] == HEAD_WEIGHT) {
-            uses *= (double)divide_up(program->values[op->operands[HEAD_X].value].rows, op->chunk_rows);
-        }
-        numbers = amount_add(numbers, uses, operand_elements(program, op, factors[i]));
-        bytes = amount_add(bytes, uses, operand_bytes(program, op, factors[i]));
-    }
-    if (!is_head && op->operands[MATMUL_LOW_A].value) {
-        in_fp32 =
-            amount_add(in_fp32, 2.0 * op->operands[MATMUL_LOW_A].columns, operand_elements(program, op, FUSED_OUT));
-    }
-    work->product.flops =
-        amount_add(in_fp32, 1 / (INT8_EFFICIENCY * device->int8_gain), amount_add(work->product.flops, -1, in_fp32));
-    work->product.bytes = amount_add(amount_add(work->product.bytes, is_head ? 0 : -1, bytes), 1, numbers);
-    work->pass.bytes = amount_add(amount_add(work->pass.bytes, 1, bytes), 1, numbers);
+/* The factors that a product in int8 quantizes, each as often as it is read. */
+struct factors {
+    struct amount numbers;
+    struct amount bytes;
+};
+
+static void add_factor(struct factors *factors, const struct program *program, const struct op *op, int operand,
+                       double uses) {
+    factors->numbers = amount_add(factors->numbers, uses, operand_elements(program, op, operand));
+    factors->bytes = amount_add(factors->bytes, uses, operand_bytes(program, op, operand));
+}
+
+/* Turns the work of products into that in int8, apart from `fp32_flops`. A pass first reads each factor and writes a
+ * byte for each of its numbers. */
+static void use_int8(struct work *work, const struct device *device, struct factors factors, struct amount fp32_flops) {
+    work->product.flops = amount_add(fp32_flops, 1 / (INT8_EFFICIENCY * device->int8_gain),
+                                     amount_add(work->product.flops, -1, fp32_flops));
+    work->product.bytes = amount_add(work->product.bytes, 1, factors.numbers);
+    work->pass.bytes = amount_add(amount_add(work->pass.bytes, 1, factors.bytes), 1, factors.numbers);
+}
+
+/* An adapter's product stays in fp32. */
+static void use_int8_in_matmul(struct work *work, const struct device *device, const struct program *program,
+                               const struct op *op) {
+    struct factors factors = {0};
+    add_factor(&factors, program, op, FUSED_X, 1);
+    add_factor(&factors, program, op, MATMUL_B, 1);
+    work->product.bytes = amount_add(work->product.bytes, -1, factors.bytes);
+    use_int8(work, device, factors,
+             amount_add((struct amount){0}, 2.0 * op->operands[MATMUL_LOW_A].columns,
+                        operand_elements(program, op, FUSED_OUT)));
+}
+
+/* Each gradient's product quantizes the logits' gradient, and one of the forward product's factors again. */
+static void use_int8_in_head(struct work *work, const struct device *device, const struct program *program,
+                             const struct op *op) {
+    const double logits = (head_products(op) - 1) * head_logits(program, op);
+    const double chunks = (double)divide_up(program->values[op->operands[HEAD_X].value].rows, op->chunk_rows);
+    struct factors factors = {amount_of_batch(logits), amount_of_batch(FLOAT_BYTES * logits)};
+    add_factor(&factors, program, op, HEAD_X, 1 + (op->operands[HEAD_DWEIGHT].value != 0));
+    add_factor(&factors, program, op, HEAD_WEIGHT, chunks * (1 + (op->operands[HEAD_DX].value != 0)));
+    use_int8(work, device, factors, (struct amount){0});
 }
 
 /* An epilogue that the GEMM cannot take is a separate pass after it. An adapter's product writes the result once more,
- * and the base weight's reads it. */
+ * and the base weight's reads it. A bias's gradient that the GEMM cannot sum takes a pass over that factor. */
 static void add_matmul(struct work *work, const struct device *device, const struct program *program,
-                       const struct op *op, bool has_pass) {
+                       const struct op *op, const struct dry_run *dry_run) {
+    const bool has_pass = dry_run->has_epilogue_pass;
+    const struct bias_sums bias = op_bias_sums(op);
     struct view x = op->operands[FUSED_X];
     struct amount out_bytes = operand_bytes(program, op, FUSED_OUT);
     struct amount epilogue_bytes = {0};
@@ -86,6 +99,9 @@ static void add_matmul(struct work *work, const struct device *device, const str
     work->pass.flops = amount_add(work->pass.flops, has_pass * EPILOGUE, operand_elements(program, op, FUSED_OUT));
     work->pass.bytes = amount_add(epilogue_bytes, 2 * has_pass + (op->operands[MATMUL_LOW_A].value != 0), out_bytes);
     work->pass.bytes = amount_add(work->pass.bytes, 1, converted_bytes(device, program, op, FUSED_X, MATMUL_B));
+    work->pass.bytes = amount_add(work->pass.bytes, -dry_run->has_saved_product, out_bytes);
+    work->pass.bytes =
+        amount_add(work->pass.bytes, bias.sums && !dry_run->fusions, operand_bytes(program, op, bias.factor));
 }
 
 /* Between the output head's GEMMs, one pass reads the logits and writes their gradient. */
@@ -134,7 +150,7 @@ struct work gpu_work(const struct device *device, const struct program *program,
     struct work work = {.launches = (int16_t)min64(dry_run.launches, INT16_MAX),
                         .is_half = dry_run.has_tensor_attention};
     if (op->kind == OP_MATMUL) {
-        add_matmul(&work, device, program, op, dry_run.has_epilogue_pass);
+        add_matmul(&work, device, program, op, &dry_run);
     } else if (op->kind == OP_HEAD_LOSS) {
         add_head(&work, device, program, op);
     } else if (op_is_attention(op)) {
@@ -147,7 +163,7 @@ struct work gpu_work(const struct device *device, const struct program *program,
         work.pass.bytes = op_bytes(program, op);
     }
     if (op->is_int8) {
-        use_int8(&work, device, program, op);
+        (op->kind == OP_HEAD_LOSS ? use_int8_in_head : use_int8_in_matmul)(&work, device, program, op);
     } else if (work.is_half && !op_is_attention(op)) {
         double share = nvidia_architecture(device->generation)->product_share;
         work.product.flops = amount_add((struct amount){0}, 1 / share, work.product.flops);

@@ -75,8 +75,16 @@ struct dry_run gpu_dry_run(const struct device *device, const struct program *pr
     return dry_run;
 }
 
+/* The library may decline a fusion as the op runs, or prove slower with it, so there is room for either way. */
 int64_t gpu_scratch_bytes(const struct device *device, const struct program *program, const struct op *op) {
-    return gpu_ops[op->kind] ? gpu_dry_run(device, program, op).scratch_bytes : -1;
+    if (!op->saves_gelu_input && !op_bias_sums(op).sums) {
+        return gpu_ops[op->kind] ? gpu_dry_run(device, program, op).scratch_bytes : -1;
+    }
+    struct device variant = *device;
+    variant.unused_fusions = 0;
+    const int64_t fused = gpu_dry_run(&variant, program, op).scratch_bytes;
+    variant.unused_fusions = ALL_FUSIONS;
+    return max64(fused, gpu_dry_run(&variant, program, op).scratch_bytes);
 }
 
 static void apply_tuning(struct device *device, struct tuning tuning) {

@@ -40,10 +40,15 @@ struct gemm_call {
     float scale;
     struct tensor bias;
     struct tensor addend; /* only if `out` does not accumulate */
+    enum fusion fusion;
+    /* GELU writes its input here, and its backward pass reads that. A bias's gradient is one row, which is overwritten
+     * with the sums over the summed dimension: of `a` if `sums_a`, and else of `b`. */
+    struct tensor fused;
+    bool sums_a;
 };
 
 static inline bool gemm_has_terms(const struct gemm_call *gemm) {
-    return gemm->bias.data || gemm->addend.data;
+    return gemm->bias.data || gemm->addend.data || gemm->fusion != FUSION_NONE;
 }
 
 /* Events are numbered: one for each staging slot, and then a ring of events for the transfers of offloaded values. */

@@ -1,6 +1,8 @@
 /* Launches matrix products with their epilogues, and converts frozen weights for them; see gemm.h. */
 #include "runtime/gpu/gemm.h"
 
+#include "runtime/gpu/library_epilogues.h"
+
 #include <string.h>
 
 enum {
@@ -42,51 +44,12 @@ static void launch_plain_gemm(const struct gpu_call *call, struct tensor a, stru
     }
 }
 
-/* Whether an epilogue does more than scale the product and add to it. */
-static bool is_elaborate(const struct op *op, const struct tensor *operands) {
-    return op->activation != ACTIVATION_NONE || op->dropout.rate > 0 || operands[FUSED_FACTOR].data ||
-           operands[FUSED_SUMS].data || (op->scale != 0 && operands[FUSED_BIAS].data);
-}
-
-/* Whether the library may be asked to add the bias and the addend. It gains by that only on tensor cores. */
-static bool library_adds(const struct device *device, const struct tensor *operands) {
-    static const int matrices[] = {FUSED_X, MATMUL_B, FUSED_OUT, FUSED_BIAS, FUSED_ADDEND};
-    const struct tensor *addend = &operands[FUSED_ADDEND];
-    bool adds = device->tuning.library_epilogues && device->typical_rates.half_flops > 0 &&
-                type_is_half(operands[FUSED_X].type) &&
-                (!addend->data || (addend->type == operands[FUSED_OUT].type && !operands[FUSED_OUT].accumulate));
-    for (int i = 0; i < COUNT_OF(matrices); i++) {
-        const struct tensor *matrix = &operands[matrices[i]];
-        adds &= is_aligned(matrix) && matrix->stride * type_bytes(matrix->type) % VECTOR_BYTES == 0;
-    }
-    return adds;
-}
-
-/* Runs a product and its epilogue in the library, unless the library cannot do both. */
-static bool try_library_epilogue(struct gpu_call *call, const struct op *op, const struct tensor *t,
-                                 const struct tensor *workspace) {
-    struct gemm_call gemm = {t[FUSED_X],    t[MATMUL_B],    t[FUSED_OUT], *workspace, 1, op->scale != 0 ? op->scale : 1,
-                             t[FUSED_BIAS], t[FUSED_ADDEND]};
-    if (is_elaborate(op, t) || (gemm_has_terms(&gemm) && !library_adds(call->device, t))) {
-        return false;
-    }
-    if (gemm.bias.data && gemm.bias.type != gemm.out.type) {
-        gemm.bias = gpu_take_scratch(call, gemm.out.type, 1, gemm.bias.columns);
-        gpu_launch(call,
-                   (struct launch){{MODULE_ROWS}, "widen", MATRICES(gemm.bias, t[FUSED_BIAS]), .over = &gemm.bias});
-    }
-    return gpu_library_gemm(call, gemm);
-}
-
 /* snug's own GEMM kernel has the epilogue fused in. If a library's GEMM cannot, a second kernel applies it in place. */
 static void launch_gemm(struct gpu_call *call, const struct op *op, const struct tensor *operands,
                         const struct tensor *workspace) {
     if (!has_gemm_library(call->device)) {
         launch_own_gemm(call, op, operands);
-        if (operands[FUSED_SUMS].data) {
-            gpu_add_rows(call, operands[FUSED_OUT], operands[FUSED_SUMS]);
-        }
-    } else if (!try_library_epilogue(call, op, operands, workspace)) {
+    } else if (!gpu_try_library_epilogue(call, op, operands, workspace)) {
         launch_plain_gemm(call, operands[FUSED_X], operands[MATMUL_B], operands[FUSED_OUT], workspace);
         gpu_apply_epilogue(call, op, operands, operands[FUSED_OUT]);
     }
@@ -180,7 +143,7 @@ void gpu_multiply(struct gpu_call *call, const struct op *op, const struct tenso
 static void multiply_with_adapter(struct gpu_call *call, const struct product_scratch *scratch) {
     const struct tensor *t = call->tensors;
     const struct op plain = {OP_MATMUL};
-    const bool ends_with_pass = is_elaborate(call->op, t) || call->op->scale != 0;
+    const bool ends_with_pass = gpu_is_elaborate(call->op, t) || call->op->scale != 0;
     struct tensor low[OPERAND_COUNT] = {
         [FUSED_X] = t[MATMUL_LOW_A], [MATMUL_B] = t[MATMUL_LOW_B], [FUSED_OUT] = t[FUSED_OUT]};
     struct tensor base[OPERAND_COUNT] = {[FUSED_X] = t[FUSED_X], [MATMUL_B] = t[MATMUL_B], [FUSED_OUT] = t[FUSED_OUT]};
@@ -191,6 +154,16 @@ static void multiply_with_adapter(struct gpu_call *call, const struct product_sc
     gpu_multiply(call, &(struct op){OP_MATMUL, .is_int8 = call->op->is_int8}, base, scratch);
     if (ends_with_pass) {
         gpu_apply_epilogue(call, call->op, t, t[FUSED_OUT]);
+    }
+}
+
+static void multiply_and_sum(struct gpu_call *call, const struct product_scratch *scratch) {
+    if (!gpu_try_library_sums(call, &scratch->workspace)) {
+        const struct bias_sums bias = op_bias_sums(call->op);
+        struct tensor gradient = call->tensors[bias.factor];
+        gradient.transposed = false;
+        gpu_multiply(call, call->op, call->tensors, scratch);
+        gpu_add_rows(call, gradient, call->tensors[bias.sums]);
     }
 }
 
@@ -210,6 +183,8 @@ void gpu_matmul(struct gpu_call *call) {
             call, t[FUSED_X].type, t[MATMUL_B], t[MATMUL_B].transposed ? NO_TENSOR : t[FUSED_OUT], MAX_WHOLE_LAYER);
         if (t[MATMUL_LOW_A].data) {
             multiply_with_adapter(call, &scratch);
+        } else if (op_bias_sums(call->op).sums) {
+            multiply_and_sum(call, &scratch);
         } else {
             gpu_multiply(call, call->op, t, &scratch);
         }

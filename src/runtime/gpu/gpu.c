@@ -261,6 +261,7 @@ bool gpu_library_gemm(const struct gpu_call *call, struct gemm_call gemm) {
     bool is_declined = false;
     if (call->dry_run) {
         call->dry_run->launches++;
+        call->dry_run->fusions |= gemm.fusion;
     } else if (is_ready(call->gpu)) {
         call->gpu->driver->gemm(call->gpu->session, &gemm, &is_declined, &call->gpu->backend.failure);
     }

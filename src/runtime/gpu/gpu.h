@@ -16,6 +16,8 @@ struct dry_run {
     int launches;
     bool has_tensor_attention; /* it launched attention on tensor cores */
     bool has_epilogue_pass;    /* it launched an epilogue as a kernel of its own */
+    bool has_saved_product;    /* the product went to the saved input of GELU, from which that kernel read it */
+    unsigned fusions;          /* the bits of enum fusion that it asked the library for */
 };
 
 /* The arguments of one execution of an op. `tensors` is indexed by the op's operand enum in compiler/ir/ops.h. */
@@ -84,12 +86,9 @@ void gpu_scatter_rows(struct gpu_call *call, struct tensor rows, struct tensor i
 void gpu_clear(const struct gpu_call *call, struct tensor tensor);
 /* sum[1, columns] (+)= the sum of the rows of x[rows, columns]. */
 void gpu_add_rows(struct gpu_call *call, struct tensor x, struct tensor sum);
-/* out = epilogue(x) and its column sums, if those are wanted, for the operands of an OP_POINTWISE or an OP_MATMUL. `x`
- * may be `out` itself, which then has been added to already. */
+/* out = epilogue(x), for the operands of an OP_POINTWISE or an OP_MATMUL. `x` may be `out` itself, which then has been
+ * added to already. */
 void gpu_apply_epilogue(struct gpu_call *call, const struct op *op, const struct tensor *operands, struct tensor x);
-/* Its case with column sums, which has no bias, activation or addend. */
-void gpu_apply_epilogue_and_sum(struct gpu_call *call, const struct op *op, const struct tensor *operands,
-                                struct tensor x);
 /* Launches a kernel whose parameter list ends in EPILOGUE_ARGUMENTS (kernels/epilogue.cl). `launch` has the matrices
  * before those arguments, and `operands` are those of an OP_POINTWISE or an OP_MATMUL. */
 void gpu_launch_epilogue(const struct gpu_call *call, struct launch launch, const struct op *op,

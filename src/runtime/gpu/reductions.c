@@ -1,5 +1,4 @@
 /* Launches the ops that sum along rows or over them: norms, and the gradients of gains and biases. */
-#include "runtime/dropout.h"
 #include "runtime/gpu/gpu.h"
 #include "runtime/norm.h"
 
@@ -35,26 +34,17 @@ static void end_sums(const struct gpu_call *call, const struct column_sums *sums
     }
 }
 
-void gpu_apply_epilogue_and_sum(struct gpu_call *call, const struct op *op, const struct tensor *operands,
-                                struct tensor x) {
-    const struct column_sums sums =
-        begin_sums(call, x, call->device->tuning.sum_min_rows, operands[FUSED_SUMS], NO_TENSOR);
-    const struct tensor matrices[] = {x, operands[FUSED_FACTOR], operands[FUSED_PLACES], operands[FUSED_OUT],
-                                      sums.partials[0]};
-    const int count = COUNT_OF(matrices);
-    struct epilogue_settings settings = {dropout_mask(op->dropout, call->state->dropout_key), .scale = op->scale};
-    gpu_launch(call, (struct launch){{MODULE_SUMS, .is_regular = gpu_are_regular(matrices, count)},
-                                     "sum_rows",
-                                     matrices,
-                                     count,
-                                     &settings,
-                                     sizeof settings,
-                                     {divide_up(x.columns, WARP_THREADS * gpu_pack(matrices, count)), sums.splits}});
-    end_sums(call, &sums);
-}
-
 void gpu_add_rows(struct gpu_call *call, struct tensor x, struct tensor sum) {
-    gpu_apply_epilogue_and_sum(call, &(struct op){OP_POINTWISE}, (struct tensor[OPERAND_COUNT]){[FUSED_SUMS] = sum}, x);
+    const struct column_sums sums = begin_sums(call, x, call->device->tuning.sum_min_rows, sum, NO_TENSOR);
+    const struct tensor matrices[] = {x, sums.partials[0]};
+    const int count = COUNT_OF(matrices);
+    gpu_launch(
+        call, (struct launch){{MODULE_SUMS, .is_regular = gpu_are_regular(matrices, count)},
+                              "sum_rows",
+                              matrices,
+                              count,
+                              .groups = {divide_up(x.columns, WARP_THREADS * gpu_pack(matrices, count)), sums.splits}});
+    end_sums(call, &sums);
 }
 
 void gpu_sum_rows(struct gpu_call *call) {

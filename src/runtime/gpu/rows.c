@@ -66,8 +66,8 @@ void gpu_launch_epilogue(const struct gpu_call *call, struct launch launch, cons
     struct tensor matrices[MAX_MATRICES];
     memcpy(matrices, launch.matrices, (size_t)launch.matrix_count * sizeof *matrices);
     memcpy(matrices + launch.matrix_count, operands + FUSED_BIAS, EPILOGUE_MATRICES * sizeof *matrices);
-    struct epilogue_settings settings = {dropout_mask(op->dropout, call->state->dropout_key), op->activation,
-                                         op->scale};
+    struct epilogue_settings settings = {dropout_mask(op->dropout, call->state->dropout_key), op->activation, op->scale,
+                                         op->saves_gelu_input};
     launch.matrices = matrices;
     launch.matrix_count += EPILOGUE_MATRICES;
     launch.settings = &settings;
@@ -81,10 +81,6 @@ void gpu_apply_epilogue(struct gpu_call *call, const struct op *op, const struct
     t[FUSED_OUT].accumulate = t[FUSED_OUT].accumulate && !x.accumulate;
     if (call->dry_run) {
         call->dry_run->has_epilogue_pass = true;
-    }
-    if (t[FUSED_SUMS].data) {
-        gpu_apply_epilogue_and_sum(call, op, t, x);
-        return;
     }
     bool is_regular = gpu_are_regular(&x, 1) && gpu_are_regular(t + FUSED_BIAS, FUSED_SLOPE - FUSED_BIAS + 1);
     gpu_launch_epilogue(call, (struct launch){{MODULE_ROWS, .is_regular = is_regular}, "pointwise", &x, 1, .over = &x},
@@ -109,7 +105,7 @@ void gpu_gate_backward(struct gpu_call *call) {
 
 void gpu_cast(struct gpu_call *call) {
     const struct tensor *t = call->tensors;
-    if (t[FUSED_SUMS].data || t[FUSED_X].stride != t[FUSED_X].columns || t[FUSED_OUT].stride != t[FUSED_OUT].columns) {
+    if (t[FUSED_X].stride != t[FUSED_X].columns || t[FUSED_OUT].stride != t[FUSED_OUT].columns) {
         gpu_pointwise(call);
         return;
     }

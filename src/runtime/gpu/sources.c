@@ -37,7 +37,7 @@ static const char *const preamble[] = {tuning_source,    dialect_source, numeric
 static const char *const modules[MODULE_COUNT][4] = {
     [MODULE_ROWS] = {epilogue_source, quantised_source, rows_source},
     [MODULE_NORM] = {norm_source},
-    [MODULE_SUMS] = {epilogue_source, sums_source},
+    [MODULE_SUMS] = {sums_source},
     [MODULE_LOGITS] = {logits_source, sliced_loss_source},
     [MODULE_OPTIMIZER] = {quantised_source, optimizer_source, adafactor_source, muon_source},
     [MODULE_JOINT] = {quantised_source, optimizer_source, joint_source},
@@ -57,10 +57,11 @@ static const struct {
     const char *name;
     int value;
 } constants[] = {
-    NAMED(PLACE_EXAMPLE),   NAMED(PLACE_POSITION), NAMED(SPAN_FIRST_QUERY), NAMED(SPAN_QUERIES),
-    NAMED(SPAN_FIRST_KEY),  NAMED(SPAN_KEYS),      NAMED(ACTIVATION_NONE),  NAMED(ACTIVATION_RELU),
-    NAMED(ACTIVATION_SILU), NAMED(BLOCK_NUMBERS),  NAMED(INT8_BLOCK_BYTES), NAMED(NF4_BLOCK_BYTES),
-    NAMED(ROTATED_NUMBERS), NAMED(CODES_PER_WORD), NAMED(MAX_INT8_DEPTH),
+    NAMED(PLACE_EXAMPLE),        NAMED(PLACE_POSITION), NAMED(SPAN_FIRST_QUERY), NAMED(SPAN_QUERIES),
+    NAMED(SPAN_FIRST_KEY),       NAMED(SPAN_KEYS),      NAMED(ACTIVATION_NONE),  NAMED(ACTIVATION_RELU),
+    NAMED(ACTIVATION_SILU),      NAMED(BLOCK_NUMBERS),  NAMED(INT8_BLOCK_BYTES), NAMED(NF4_BLOCK_BYTES),
+    NAMED(ROTATED_NUMBERS),      NAMED(CODES_PER_WORD), NAMED(MAX_INT8_DEPTH),   NAMED(ACTIVATION_GELU),
+    NAMED(ACTIVATION_GELU_TANH),
 };
 
 #define MAX_FILE_BYTES (16 * MIB)

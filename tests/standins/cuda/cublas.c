@@ -69,6 +69,37 @@ static void add_truncating(float *sums, const float *a, const float *factors, in
     }
 }
 
+static double gelu(double x) {
+    return x / 2 * (1 + tanh(sqrt(2 / M_PI) * (x + 0.044715 * x * x * x)));
+}
+
+/* Applies GELU to a column of the result, or multiplies the column by GELU's slope at `inputs`. */
+static void activate(const struct product *p, int64_t column, float *sums, const float *inputs) {
+    const double step = 1e-6;
+    if (!inputs) {
+        put_column(&p->aux, column, sums);
+    }
+    for (int row = 0; row < p->d.rows; row++) {
+        double x = inputs ? inputs[column * p->d.rows + row] : sums[row];
+        sums[row] = (float)(inputs ? sums[row] * (gelu(x + step) - gelu(x - step)) / (2 * step) : gelu(x));
+    }
+}
+
+/* Writes the sums of a[rows, depth] or of b[depth, columns] over the depth. */
+static void put_bias_gradient(const struct product *p, const float *a, const float *b) {
+    const bool is_of_a = p->epilogue == NV_CUBLASLT_EPILOGUE_BGRADA;
+    const int64_t depth = p->transposes_a ? p->a.rows : p->a.columns;
+    const int count = is_of_a ? p->d.rows : p->d.columns;
+    float *sums = zeroed(count, sizeof(float));
+    for (int64_t i = 0; i < count; i++) {
+        for (int64_t step = 0; step < depth; step++) {
+            sums[i] += is_of_a ? a[step * count + i] : b[i * depth + step];
+        }
+    }
+    put_column(&(struct operand){p->bias, p->d.type, count, 1, count}, 0, sums);
+    free(sums);
+}
+
 /* With a beta of 0, c is not read. */
 static void multiply(const struct product *p, const float *a, const float *b, const float *bias) {
     const struct operand *c = &p->d;
@@ -76,6 +107,7 @@ static void multiply(const struct product *p, const float *a, const float *b, co
     const bool truncates = p->a.type != NV_CUDA_R_32F && setting("STANDIN_TRUNCATE", 0);
     const float alpha = p->alpha;
     float *result = p->beta == 0 ? zeroed((int64_t)c->rows * c->columns, sizeof(float)) : fetch(&p->c, false);
+    float *inputs = p->epilogue == NV_CUBLASLT_EPILOGUE_DGELU ? fetch(&p->aux, false) : NULL;
     for (int64_t column = 0; column < c->columns; column++) {
         float *sums = result + column * c->rows;
         for (int row = 0; row < c->rows; row++) {
@@ -90,8 +122,12 @@ static void multiply(const struct product *p, const float *a, const float *b, co
                 sums[row] += a[step * c->rows + row] * factor;
             }
         }
+        if (has_aux(p->epilogue)) {
+            activate(p, column, sums, inputs);
+        }
         put_column(c, column, sums);
     }
+    free(inputs);
     free(result);
 }
 
@@ -129,8 +165,12 @@ unsigned run_product(cublas_handle handle, struct cublasContext place, const str
         spoil_workspace(&place);
         float *a = fetch(&p->a, p->transposes_a);
         float *b = fetch(&p->b, p->transposes_b);
-        float *bias = p->bias ? fetch(&(struct operand){p->bias, p->d.type, p->d.rows, 1, p->d.rows}, false) : NULL;
+        bool has_bias = p->epilogue == NV_CUBLASLT_EPILOGUE_BIAS || p->epilogue == NV_CUBLASLT_EPILOGUE_GELU_AUX_BIAS;
+        float *bias = has_bias ? fetch(&(struct operand){p->bias, p->d.type, p->d.rows, 1, p->d.rows}, false) : NULL;
         multiply(p, a, b, bias);
+        if (p->epilogue == NV_CUBLASLT_EPILOGUE_BGRADA || p->epilogue == NV_CUBLASLT_EPILOGUE_BGRADB) {
+            put_bias_gradient(p, a, b);
+        }
         free(a);
         free(b);
         free(bias);

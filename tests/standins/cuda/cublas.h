@@ -26,15 +26,25 @@ static inline int64_t element_bytes(const struct operand *operand) {
     return operand->type == NV_CUDA_R_32F ? 4 : 2;
 }
 
-/* d = alpha a b + beta c + bias, where the bias is a column in the type of d, or 0 for none. */
+/* d = epilogue(alpha a b + beta c). The bias, or its gradient, is a column in the type of d. */
 struct product {
     struct operand a, b, c, d;
     bool transposes_a;
     bool transposes_b;
     float alpha;
     float beta;
+    unsigned epilogue; /* as cuBLASLt numbers them; 0 for none */
     cuda_address bias;
+    struct operand aux; /* the input of GELU */
 };
+
+static inline bool applies_gelu(uint64_t epilogue) {
+    return epilogue == NV_CUBLASLT_EPILOGUE_GELU_AUX || epilogue == NV_CUBLASLT_EPILOGUE_GELU_AUX_BIAS;
+}
+
+static inline bool has_aux(uint64_t epilogue) {
+    return applies_gelu(epilogue) || epilogue == NV_CUBLASLT_EPILOGUE_DGELU;
+}
 
 /* Checks and runs a product, on the stream and with the workspace of `place`. Returns cuBLAS's status. */
 unsigned run_product(cublas_handle handle, struct cublasContext place, const struct product *product);

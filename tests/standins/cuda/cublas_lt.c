@@ -1,7 +1,9 @@
 /* The stand-in for cuBLASLt. An algorithm remembers the alignments that it was chosen for, and fails on others. */
 #include "cublas.h"
 
-enum { MATRICES = 4, ATTRIBUTES = NV_CUBLASLT_MATMUL_DESC_BIAS_POINTER + 1, DEFAULT_ALIGNMENT = 256 };
+#include <unistd.h>
+
+enum { MATRICES = 4, ATTRIBUTES = NV_CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_LD + 1, DEFAULT_ALIGNMENT = 256 };
 
 struct lt_operation {
     uint64_t attributes[ATTRIBUTES];
@@ -26,12 +28,11 @@ static unsigned destroy(void *object) {
     return 0;
 }
 
-/* `wide` is the one attribute that has 64 bits. */
-static unsigned set(uint64_t *attributes, unsigned wide, unsigned key, const void *value, size_t bytes) {
-    if (key >= ATTRIBUTES || bytes != (key == wide ? sizeof(uint64_t) : sizeof(uint32_t))) {
+static unsigned set(uint64_t *attributes, bool is_wide, unsigned key, const void *value, size_t bytes) {
+    if (key >= ATTRIBUTES || bytes != (is_wide ? sizeof(uint64_t) : sizeof(uint32_t))) {
         return NV_CUBLAS_STATUS_INVALID_VALUE;
     }
-    attributes[key] = key == wide ? *(const uint64_t *)value : *(const uint32_t *)value;
+    attributes[key] = is_wide ? *(const uint64_t *)value : *(const uint32_t *)value;
     return 0;
 }
 
@@ -48,7 +49,7 @@ unsigned cublasLtMatmulDescDestroy(lt_operation operation) {
 }
 
 unsigned cublasLtMatmulDescSetAttribute(lt_operation operation, unsigned key, const void *value, size_t bytes) {
-    return set(operation->attributes, NV_CUBLASLT_MATMUL_DESC_BIAS_POINTER, key, value, bytes);
+    return set(operation->attributes, key >= NV_CUBLASLT_MATMUL_DESC_BIAS_POINTER, key, value, bytes);
 }
 
 unsigned cublasLtMatrixLayoutCreate(lt_layout *layout, unsigned type, uint64_t rows, uint64_t columns,
@@ -75,7 +76,7 @@ unsigned cublasLtMatmulPreferenceDestroy(lt_preference preference) {
 }
 
 unsigned cublasLtMatmulPreferenceSetAttribute(lt_preference preference, unsigned key, const void *value, size_t bytes) {
-    return set(preference->attributes, NV_CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, key, value, bytes);
+    return set(preference->attributes, key == NV_CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, key, value, bytes);
 }
 
 unsigned cublasLtMatmulAlgoGetHeuristic(lt_handle handle, lt_operation operation, lt_layout a, lt_layout b, lt_layout c,
@@ -90,7 +91,13 @@ unsigned cublasLtMatmulAlgoGetHeuristic(lt_handle handle, lt_operation operation
         c->shape.rows != d->shape.rows || c->shape.columns != d->shape.columns) {
         return NV_CUBLAS_STATUS_INVALID_VALUE;
     }
-    *count = !is_refused(__func__);
+    const uint64_t epilogue = operation->attributes[NV_CUBLASLT_MATMUL_DESC_EPILOGUE];
+    const uint64_t aux_leading = operation->attributes[NV_CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_LD];
+    if (has_aux(epilogue) && (aux_leading % 8 != 0 || aux_leading < (uint64_t)d->shape.rows)) {
+        return NV_CUBLAS_STATUS_INVALID_VALUE;
+    }
+    *count = !is_refused(__func__) && !(epilogue == NV_CUBLASLT_EPILOGUE_BGRADA && transposes_a) &&
+             !(epilogue == NV_CUBLASLT_EPILOGUE_BGRADB && !transposes_b);
     memcpy(choices->algorithm.opaque, &preference->attributes[NV_CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES],
            MATRICES * sizeof(uint64_t));
     return 0;
@@ -109,7 +116,10 @@ unsigned cublasLtMatmul(lt_handle handle, lt_operation operation, const void *al
             fault("a matrix is less aligned than cuBLASLt was promised");
         }
     }
-    bool has_bias = attributes[NV_CUBLASLT_MATMUL_DESC_EPILOGUE] == NV_CUBLASLT_EPILOGUE_BIAS;
+    const unsigned epilogue = (unsigned)attributes[NV_CUBLASLT_MATMUL_DESC_EPILOGUE];
+    struct operand aux = m[3];
+    aux.address = attributes[NV_CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_POINTER];
+    aux.leading = (int)attributes[NV_CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_LD];
     const struct product product = {m[0],
                                     m[1],
                                     m[2],
@@ -118,8 +128,14 @@ unsigned cublasLtMatmul(lt_handle handle, lt_operation operation, const void *al
                                     attributes[NV_CUBLASLT_MATMUL_DESC_TRANSB],
                                     *(const float *)alpha,
                                     *(const float *)beta,
-                                    has_bias ? attributes[NV_CUBLASLT_MATMUL_DESC_BIAS_POINTER] : 0};
+                                    epilogue,
+                                    attributes[NV_CUBLASLT_MATMUL_DESC_BIAS_POINTER],
+                                    aux};
     counts.fused_products++;
+    counts.gelu_products += has_aux(epilogue);
+    if (has_aux(epilogue)) {
+        usleep((useconds_t)setting("STANDIN_SLOW_GELU", 0) * 1000);
+    }
     return run_product((cublas_handle)handle, (struct cublasContext){stream, (uintptr_t)workspace, workspace_bytes},
                        &product);
 }

@@ -90,10 +90,11 @@ __attribute__((destructor)) static void write_report(void) {
     FILE *file = getenv("STANDIN_REPORT") ? fopen(getenv("STANDIN_REPORT"), "w") : NULL;
     if (file) {
         fprintf(file,
-                "{\"allocations\":%ld,\"launches\":%ld,\"tensor_products\":%ld,\"fused_products\":%ld,\"stalls\":%ld,"
+                "{\"allocations\":%ld,\"launches\":%ld,\"tensor_products\":%ld,\"fused_products\":%ld,"
+                "\"gelu_products\":%ld,\"stalls\":%ld,"
                 "\"leaked\":%ld}\n",
-                counts.allocations, counts.launches, counts.tensor_products, counts.fused_products, counts.stalls,
-                counts.leaked);
+                counts.allocations, counts.launches, counts.tensor_products, counts.fused_products,
+                counts.gelu_products, counts.stalls, counts.leaked);
         fclose(file);
     }
 }

@@ -20,6 +20,7 @@
  *   STANDIN_CODE      MiB that cuBLAS's code takes at its first product, where modules are loaded eagerly. That is by
  *                     CUDA_MODULE_LOADING, or else with a driver before 12020
  *   STANDIN_TRUNCATE  1: cuBLAS adds 16-bit products as the first tensor cores do, four at a time and towards zero
+ *   STANDIN_SLOW_GELU milliseconds by which a product with GELU or its backward pass is slower
  *   STANDIN_SHORT     bytes by which each allocation is shorter than was asked
  *   STANDIN_DEAF      1: streams do not wait for events; 2: the host does not
  *   STANDIN_EDIT      "old|new": replaces text in the PTX
@@ -45,6 +46,7 @@ struct counts {
     _Atomic int64_t launches;
     _Atomic int64_t tensor_products;
     _Atomic int64_t fused_products; /* by cuBLASLt */
+    _Atomic int64_t gelu_products;  /* those with GELU or its backward pass */
     _Atomic int64_t stalls;         /* times that the host waited, and then had more to launch */
     _Atomic int64_t leaked;         /* bytes and contexts */
 };

@@ -5,7 +5,7 @@
 #include "runtime/cpu/kernels/stored.h"
 
 /* GELU's tanh approximation: x (1 + tanh u) / 2 = x sigmoid(2u), with u = sqrt(2 / pi) (x + 0.044715 x^3). */
-INLINE vec gelu(vec x, vec *slope) {
+INLINE vec gelu_tanh(vec x, vec *slope) {
     const float linear = (float)(M_SQRT2 * M_2_SQRTPI);
     const float cubic = 0.044715F * linear;
     vec square = x * x;
@@ -13,6 +13,22 @@ INLINE vec gelu(vec x, vec *slope) {
     vec y = x * sigmoid;
     *slope = multiply_add(y * (1.0F - sigmoid), multiply_add(square, splat(3 * cubic), splat(linear)), sigmoid);
     return y;
+}
+
+/* GELU is x times the normal distribution function. */
+INLINE vec gelu(vec x, vec *slope) {
+    const float terms[] = NORMAL_TAIL_TERMS;
+    vec density = exponential(x * x * -0.5F) * NORMAL_DENSITY_AT_ZERO;
+    vec t = 1.0F / multiply_add(magnitude(x), splat(NORMAL_TAIL_SCALE), splat(1));
+    vec series = splat(0);
+    UNROLL
+    for (int i = COUNT_OF(terms) - 1; i >= 0; i--) {
+        series = (series + terms[i]) * t;
+    }
+    vec tail = density * series;
+    vec below = select_less(load_bits(&x), splat_bits(0), tail, 1.0F - tail);
+    *slope = multiply_add(x, density, below);
+    return x * below;
 }
 
 /* ReLU. The comparison is of integers: a positive float's bits are a positive integer. */
@@ -31,7 +47,8 @@ INLINE vec silu(vec x, vec *slope) {
 INLINE vec activate(enum activation activation, vec x, vec *slope) {
     return activation == ACTIVATION_RELU   ? relu(x, slope)
            : activation == ACTIVATION_SILU ? silu(x, slope)
-                                           : gelu(x, slope);
+           : activation == ACTIVATION_GELU ? gelu(x, slope)
+                                           : gelu_tanh(x, slope);
 }
 
 INLINE float *row_of(struct matrix matrix, int64_t row) {
@@ -41,6 +58,7 @@ INLINE float *row_of(struct matrix matrix, int64_t row) {
 static void apply_epilogue(const struct epilogue *epilogue, struct range rows, struct range columns) {
     const float *bias = epilogue->bias;
     const enum activation activation = epilogue->activation;
+    const bool saves_input = epilogue->saves_gelu_input;
     const struct dropout_mask mask = epilogue->mask;
     const float scale = epilogue->scale;
     const int64_t end = columns.first + columns.count;
@@ -59,13 +77,18 @@ static void apply_epilogue(const struct epilogue *epilogue, struct range rows, s
             }
             if (activation != ACTIVATION_NONE) {
                 vec slope;
-                y = activate(activation, y, &slope);
+                vec input = y;
+                y = activate(activation, input, &slope);
                 if (slopes) {
-                    store(slopes + i, slope, live);
+                    store(slopes + i, saves_input ? input : slope, live);
                 }
             }
             if (factor) {
-                y *= load(factor + i, live);
+                vec by = load(factor + i, live);
+                if (saves_input) {
+                    gelu_tanh(by, &by);
+                }
+                y *= by;
             }
             if (scale != 0) {
                 y *= scale;

@@ -31,6 +31,15 @@ INLINE float activate(int activation, float x, float *slope) {
         *slope = x > 0 ? 1 : 0;
         return x < 0 ? 0 : x;
     }
+    if (activation == ACTIVATION_GELU) {
+        const float c[5] = NORMAL_TAIL_TERMS;
+        float density = exponential(-0.5f * x * x) * NORMAL_DENSITY_AT_ZERO;
+        float t = 1 / (1 + NORMAL_TAIL_SCALE * fabs(x));
+        float tail = density * t * (c[0] + t * (c[1] + t * (c[2] + t * (c[3] + t * c[4]))));
+        float below = x < 0 ? tail : 1 - tail;
+        *slope = below + x * density;
+        return x * below;
+    }
     float linear = activation == ACTIVATION_SILU ? 1 : 1.59576912f;
     float cubic = activation == ACTIVATION_SILU ? 0 : 0.044715f * linear;
     float sigmoid = 1 / (1 + exponential(-x * (linear + cubic * x * x)));
@@ -53,29 +62,19 @@ struct epilogue {
     OPEN6(bias, factor, places, addend, out, slope);                                                                   \
     const struct epilogue name = {bias, factor, places, addend, out, slope, settings}
 
-/* x[count] = dropout(x * scale). The row must exist. */
-INLINE void scale_and_drop(float *x, int count, struct epilogue_settings settings, struct matrix places, int row,
-                           int column) {
-    EACH (i, count) {
-        x[i] *= settings.scale == 0 ? 1 : settings.scale;
-    }
-    if (settings.mask.threshold) {
-        uint64_t key = dropout_key(settings.mask, places, row, 0);
-        EACH (i, count) {
-            x[i] *= dropout_factor(settings.mask, key, column + i);
-        }
-    }
-}
-
 /* out = dropout(activation(x + bias) * factor * scale) + addend, for x[count]. The row must exist. */
 INLINE void apply_epilogue(const struct epilogue *epilogue, float *x, int count, int row, int column) {
+    const struct epilogue_settings settings = epilogue->settings;
+    const bool saves_input = USES_HALVES && settings.saves_gelu_input;
     float other[PACK];
     if (is_present(epilogue->bias)) {
         add_from(x, count, epilogue->bias, 0, column);
     }
-    if (epilogue->settings.activation != ACTIVATION_NONE) {
+    if (settings.activation != ACTIVATION_NONE) {
         EACH (i, count) {
-            x[i] = activate(epilogue->settings.activation, x[i], &other[i]);
+            const float input = x[i];
+            x[i] = activate(settings.activation, input, &other[i]);
+            other[i] = saves_input ? input : other[i];
         }
         if (is_present(epilogue->slope)) {
             store(other, count, epilogue->slope, row, column);
@@ -83,11 +82,24 @@ INLINE void apply_epilogue(const struct epilogue *epilogue, float *x, int count,
     }
     if (is_present(epilogue->factor)) {
         load(other, count, epilogue->factor, row, column);
+        if (saves_input) {
+            EACH (i, count) {
+                activate(ACTIVATION_GELU_TANH, other[i], &other[i]);
+            }
+        }
         EACH (i, count) {
             x[i] *= other[i];
         }
     }
-    scale_and_drop(x, count, epilogue->settings, epilogue->places, row, column);
+    EACH (i, count) {
+        x[i] *= settings.scale == 0 ? 1 : settings.scale;
+    }
+    if (settings.mask.threshold) {
+        uint64_t key = dropout_key(settings.mask, epilogue->places, row, 0);
+        EACH (i, count) {
+            x[i] *= dropout_factor(settings.mask, key, column + i);
+        }
+    }
     if (is_present(epilogue->addend)) {
         add_from(x, count, epilogue->addend, row, column);
     }

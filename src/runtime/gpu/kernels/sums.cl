@@ -20,32 +20,22 @@ INLINE void sum_warps(float *sum, struct matrix out, int column, LOCAL float (*s
 /* The rows that a warp fetches at once. */
 #define ROWS_IN_FLIGHT (IS_REGULAR ? 4 : 1)
 
-/* Sums the rows of dropout(x * factor * scale), and writes them to `out` if that is present. The rows are split among
- * the groups of the grid's second axis, and each writes its row of sums[splits, width]. */
-BOUNDED_KERNEL(GROUP_THREADS, 2)
-sum_rows(MATRIX(x), MATRIX(factor), MATRIX(places), MATRIX(out), MATRIX(sums), struct epilogue_settings settings) {
+/* The rows of x are split among the groups of the grid's second axis, and each writes its row of sums[splits, width].
+ */
+BOUNDED_KERNEL(GROUP_THREADS, 2) sum_rows(MATRIX(x), MATRIX(sums)) {
     SHARED float smem[PACK][GROUP_THREADS];
-    OPEN5(x, factor, places, out, sums);
+    OPEN2(x, sums);
     const int column = (GROUP(0) * WARP_THREADS + LANE) * PACK;
     const int step = GROUPS(1) * GROUP_WARPS;
     float sum[PACK] = {0};
     for (int first = GROUP(1) * GROUP_WARPS + WARP; first < x.rows; first += ROWS_IN_FLIGHT * step) {
-        struct fetched inputs[ROWS_IN_FLIGHT], factors[ROWS_IN_FLIGHT];
+        struct fetched inputs[ROWS_IN_FLIGHT];
         EACH (next, ROWS_IN_FLIGHT) {
             inputs[next] = fetch(PACK, x, first + next * step, column);
-            factors[next] = fetch(PACK, factor, first + next * step, column);
         }
         EACH (next, ROWS_IN_FLIGHT) {
-            float values[PACK], other[PACK];
+            float values[PACK];
             decode(values, PACK, x, inputs[next]);
-            if (is_present(factor)) {
-                decode(other, PACK, factor, factors[next]);
-                EACH (i, PACK) {
-                    values[i] *= other[i];
-                }
-            }
-            scale_and_drop(values, PACK, settings, places, min(first + next * step, x.rows - 1), column);
-            store(values, PACK, out, first + next * step, column);
             EACH (i, PACK) {
                 sum[i] += values[i];
             }
