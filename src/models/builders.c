@@ -22,6 +22,9 @@ float decoder_init_std(const struct model_config *config, enum matrix_role role,
 
 static struct token_table table(struct builder *b, const struct model_config *config, struct table_spec spec) {
     enum matrix_role role = spec.use == TABLE_OUTPUT ? MATRIX_HEAD : MATRIX_EMBEDDING;
+    /* No other model is given its padding token. */
+    bool starts_with_padding = config->family->has_encoder && config->start_token + 1 == config->pad_token;
+    spec.padding = config->family->freezes_padding && starts_with_padding ? config->pad_token : 0;
     spec.width = config->width;
     spec.init_std = config->family->layout.init_std(config, role, spec.rows, spec.width);
     return build_token_table(b, spec);
@@ -55,7 +58,7 @@ void build_encoder_decoder(struct builder *b, const struct model_config *config)
         b, config, (struct table_spec){TABLE_INPUT, has_own_tables ? names->target_embedding : names->embedding, rows});
     struct token_table source = target;
     struct token_table head = head_table(b, config, &target);
-    struct view bias = names->head_bias ? build_row(b, names->head_bias, rows) : NO_VIEW;
+    struct view bias = names->head_bias && !config->lacks_head_bias ? build_row(b, names->head_bias, rows) : NO_VIEW;
     if (has_own_tables) {
         source = table(b, config,
                        (struct table_spec){TABLE_SOURCE, names->source_embedding,

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "compiler/ir/builder.h"
+#include "models/search_rules.h"
 
 /* These limits are above any model in use, and low enough that no size in a plan overflows. */
 enum {
@@ -74,6 +75,8 @@ struct input_format {
     const char *source_field;
     const char *target_field;
     const char *text_field;
+    const char *source_language;
+    const char *target_language;
     const char *template_args; /* the chat template's variables, as a JSON object */
     bool has_targets;          /* the data were pairs or conversations, rather than plain texts */
     bool is_chat;
@@ -139,8 +142,11 @@ struct model_config {
     int source_vocabulary;           /* 0 if the source shares the target's vocabulary */
     struct joined_vocabulary joined; /* with two vocabularies, set once the tokenizers are loaded */
     bool scales_output;              /* the last hidden state is divided by sqrt(width) before the output layer */
-    int start_token;                 /* decoder_start_token_id */
-    int beam;                        /* the beam size that the model was validated with; 0 if unknown */
+    bool scales_embedding;           /* scale_embedding: the token embeddings are multiplied by sqrt(width) */
+    bool lacks_head_bias;            /* the family has an output bias, but this model's files do not */
+    struct search_rules rules;
+    int start_token; /* decoder_start_token_id */
+    int beam;        /* the beam size that the model was validated with; 0 if unknown */
     double length_penalty;
 
     int begin_token;     /* bos_token_id + 1, or 0 if there is none */

@@ -32,16 +32,16 @@ static json_t *token_json(int id) {
     return id < 0 ? json_null() : json_integer(id);
 }
 
-/* An encoder-decoder's padding token is its start token, because CTranslate2 starts its decoder from the padding. */
+/* In some families the padding token is the start token, because CTranslate2 starts their decoder from the padding. */
 bool model_write_generation(const struct model_config *config, json_t *json, snug_error *error) {
     const struct end_tokens *ends = &config->ends;
-    bool has_encoder = config->family->has_encoder;
+    bool uses_start = config->family->pads_with_start;
     int end = ends->count > 0 ? ends->ids[0] : -1;
-    int begin = config->begin_token ? config->begin_token - 1 : end;
+    int begin = config->begin_token ? config->begin_token - 1 : config->family->has_encoder ? -1 : end;
     int pad = config->pad_token ? config->pad_token - 1 : end;
-    bool ok = json_put(json, "bos_token_id", token_json(has_encoder ? config->start_token : begin), error) &&
+    bool ok = json_put(json, "bos_token_id", token_json(uses_start ? config->start_token : begin), error) &&
               json_put(json, "eos_token_id", ends->count > 1 ? json_array() : token_json(end), error) &&
-              json_put(json, "pad_token_id", token_json(has_encoder ? config->start_token : pad), error);
+              json_put(json, "pad_token_id", token_json(uses_start ? config->start_token : pad), error);
     for (int i = 0; ok && ends->count > 1 && i < ends->count; i++) {
         ok = json_array_append_new(json_object_get(json, "eos_token_id"), json_integer(ends->ids[i])) == 0 ||
              FAIL_NO_MEMORY(error);
@@ -62,7 +62,8 @@ static bool read_tokens(const json_t *json, struct model_config *config, snug_er
  * generation_config.json names the token. */
 static bool write_tokens(const struct model_config *config, json_t *json, snug_error *error) {
     bool pads_with_end = !config->pad_token || end_tokens_have(&config->ends, config->pad_token - 1);
-    bool omits_padding = config->family->freezes_padding && pads_with_end && !config->states_padding;
+    bool omits_padding =
+        config->family->freezes_padding && !config->family->has_encoder && pads_with_end && !config->states_padding;
     return model_write_generation(config, json, error) &&
            (!omits_padding || json_put(json, "pad_token_id", json_null(), error));
 }
@@ -151,7 +152,9 @@ static bool config_from_json(json_t **json, struct model_config *config, snug_er
     config->family = family;
     bool ok = config_keys_read(keys, *json, config, error);
     config->ffn = config->ffn ? config->ffn : 4 * config->width;
-    return ok && model_config_check(config, error);
+    return ok && model_config_check(config, error) &&
+           (config->start_token < config->vocabulary ||
+            FAIL(error, SNUG_INVALID, "decoder_start_token_id is missing."));
 }
 
 json_t *model_config_json(const struct model_config *config, const json_t *original, const char *dtype,

@@ -37,9 +37,13 @@ enum activation activation_find(const char *name) {
     static const struct {
         const char *name;
         enum activation activation;
-    } known[] = {{"gelu_new", ACTIVATION_GELU_TANH},  {"gelu_pytorch_tanh", ACTIVATION_GELU_TANH},
-                 {"gelu_fast", ACTIVATION_GELU_TANH}, {"relu", ACTIVATION_RELU},
-                 {"silu", ACTIVATION_SILU},           {"swish", ACTIVATION_SILU}};
+    } known[] = {{"gelu_new", ACTIVATION_GELU_TANH},
+                 {"gelu_pytorch_tanh", ACTIVATION_GELU_TANH},
+                 {"gelu_fast", ACTIVATION_GELU_TANH},
+                 {"relu", ACTIVATION_RELU},
+                 {"silu", ACTIVATION_SILU},
+                 {"swish", ACTIVATION_SILU},
+                 {"gelu", ACTIVATION_GELU}};
     for (int i = 0; i < COUNT_OF(known); i++) {
         if (strcmp(name, known[i].name) == 0) {
             return known[i].activation;

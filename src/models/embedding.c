@@ -6,12 +6,19 @@
 
 #include <stdlib.h>
 
-/* One element of OpenNMT's sinusoidal table. A row has all sines and then all cosines, and positions count from 1. */
-static float sinusoid(const void *context, struct element at) {
-    (void)context;
+/* A row has all sines and then all cosines. */
+float sinusoid(const void *layout, struct element at) {
+    const struct layer_layout *form = layout;
     int64_t half = (at.columns + 1) / 2;
-    double angle = (double)(at.row + 1) * exp(-(double)(at.column % half) * log(10000) / fmax((double)half - 1, 1));
+    double steps = form->has_papers_sinusoids ? (double)at.columns / 2 : fmax((double)half - 1, 1);
+    double angle = (double)(at.row + form->position_offset) * exp(-(double)(at.column % half) * log(10000) / steps);
     return (float)(at.column < half ? sin(angle) : cos(angle));
+}
+
+float model_embedding_scale(const struct model_config *config) {
+    return config->family->layout.scales_embedding || config->scales_embedding ? sqrtf((float)config->width)
+           : config->embedding_scale > 0                                       ? (float)config->embedding_scale
+                                                                               : 1;
 }
 
 /* T5's bucket for a distance. The first half of the buckets hold one distance each, and the rest grow by a constant
@@ -68,10 +75,13 @@ struct view build_embedding(struct stack *stack, const struct token_table *table
     const struct layer_layout *layout = &config->family->layout;
     const char *name = stack_names(stack)->positions;
     struct view added = NO_VIEW; /* [positions, width] */
+    const struct formula waves = {sinusoid, layout};
+    const int offset = layout->positions == POSITIONS_LEARNED ? layout->position_offset : 0;
     if (layout->positions == POSITIONS_LEARNED) {
-        added = trained_table(stack, b->settings.positions, config->width);
+        added = trained_table(stack, b->settings.positions + offset, config->width);
     } else if (layout->positions == POSITIONS_SINUSOIDAL) {
-        added = build_constant(b, name, b->settings.positions, config->width, (struct formula){sinusoid});
+        added = layout->stores_sinusoids ? build_constant(b, name, b->settings.positions, config->width, waves)
+                                         : build_derived(b, name, TYPE_F32, b->settings.longest, config->width, waves);
     } else if (layout->positions == POSITIONS_ROTARY) {
         stack->rope_table = rope_table(stack, name, &config->rotary, text);
         stack->window_rope_table =
@@ -83,10 +93,8 @@ struct view build_embedding(struct stack *stack, const struct token_table *table
                           (struct formula){stack->is_encoder ? encoder_bucket : decoder_bucket, config});
         stack->relative_bias = build_embed(b, by_bucket, buckets, 1, NO_VIEW);
     }
-    float scale = layout->scales_embedding      ? sqrtf((float)config->width)
-                  : config->embedding_scale > 0 ? (float)config->embedding_scale
-                                                : 1;
-    struct view x = build_embed_tokens(b, table, text.tokens, scale);
-    x = added.value ? build_embed(b, added, text.positions, 1, x) : x;
+    struct view x = build_embed_tokens(b, table, text.tokens, model_embedding_scale(config));
+    x = added.value ? build_add_positions(b, x, added, text.positions, offset) : x;
+    x = build_stack_norm(stack, stack_names(stack)->embedding_norm, x, 0);
     return build_dropout_add(b, x, (float)config->embedding_dropout, NO_VIEW);
 }

@@ -73,10 +73,14 @@ struct family {
     const struct gguf_layout *gguf; /* NULL if snug cannot export the family to GGUF */
 
     bool has_encoder;
+    bool translates;      /* its models are made for translation, and not for any task */
+    bool pads_with_start; /* its start token also serves as its padding and its BOS token */
     bool takes_two_vocabularies;
-    bool takes_any_length; /* the context may be longer than the model's `positions` */
-    bool freezes_padding;  /* transformers gives the embedding of pad_token_id no gradient */
-    bool tunes_in_int8;    /* bench/int8_quality.py shows that a published model fine-tunes in int8 as in fp32 */
+    bool has_two_segmenters; /* sources and targets share their tokens, but are cut into them by two SentencePiece
+                                models */
+    bool takes_any_length;   /* the context may be longer than the model's `positions` */
+    bool freezes_padding;    /* transformers gives the embedding of pad_token_id no gradient */
+    bool tunes_in_int8;      /* bench/int8_quality.py shows that a published model fine-tunes in int8 as in fp32 */
     /* transformers 5 uses Qwen2's pre-tokenizer for this family, whatever its tokenizer.json says. */
     bool splits_as_qwen;
     /* With splits_as_qwen: a model that was trained with another pre-tokenizer is exported as this family instead. That

@@ -3,8 +3,8 @@
  * model_config.
  *
  * A stack is an embedding, layers and a final norm. A layer has self-attention, cross-attention if there is an encoder
- * to attend to, and a feed-forward sublayer. A sublayer computes x + dropout(scale post_norm(sublayer(norm(x)))),
- * with those of the two norms that the family has a name for. */
+ * to attend to, and a feed-forward sublayer. A sublayer computes
+ * sum_norm(x + dropout(scale post_norm(sublayer(norm(x))))), with those norms that the family has a name for. */
 #pragma once
 
 #include "models/config.h"
@@ -34,7 +34,10 @@ matrix_initializer decoder_init_std;
 
 struct layer_layout {
     enum position_kind positions;
+    int position_offset; /* the first token has this position in a learned or sinusoidal table */
     matrix_initializer *init_std;
+    bool stores_sinusoids;      /* model files hold the sinusoidal table */
+    bool has_papers_sinusoids;  /* their frequencies fall as in Vaswani et al., and do not reach 1 / 10,000 */
     bool uses_rms_norm;         /* rather than LayerNorm */
     bool has_offset_gains;      /* a norm multiplies by 1 + weight */
     bool normalizes_all_heads;  /* the queries' and keys' norms span all heads, and not each head by itself */
@@ -62,6 +65,7 @@ struct attention_names {
     const char *k_norm;
     const char *out;
     const char *post_norm;
+    const char *sum_norm;
 };
 
 struct ffn_names {
@@ -72,11 +76,13 @@ struct ffn_names {
     const char *gate_up; /* one fused projection, with the gate first; NULL if the two are separate */
     const char *out;
     const char *post_norm;
+    const char *sum_norm;
 };
 
 struct stack_names {
     const char *positions; /* the table of positions */
-    const char *layers;    /* the list of layers: a sublayer's tensors are "<layers>.<index>.<name>.weight" */
+    const char *embedding_norm;
+    const char *layers; /* the list of layers: a sublayer's tensors are "<layers>.<index>.<name>.weight" */
     struct attention_names attention;
     struct attention_names cross_attention;
     struct ffn_names ffn;
@@ -89,7 +95,7 @@ struct renaming {
     const char *to;
 };
 
-enum { MAX_RENAMINGS = 3 };
+enum { MAX_RENAMINGS = 4 };
 
 struct tensor_names {
     /* These five are the full names of tensors. */
@@ -102,11 +108,16 @@ struct tensor_names {
     struct stack_names decoder;
     struct renaming published[MAX_RENAMINGS]; /* other names under which a model's files may hold its tensors */
     struct renaming saved;                    /* the names in a model that snug saves, if they are not the modules' */
-    const char *ignored_suffixes[3]; /* name endings of buffers and duplicates that loading skips; ends with NULL */
+    const char *ignored_suffixes[5]; /* name endings of buffers and duplicates that loading skips; ends with NULL */
     /* A part of the names of all modules that snug does not run, such as a vision tower's. Loading skips their tensors,
      * and an adapter leaves them out. Ends with NULL. */
     const char *foreign_modules[3];
 };
+
+/* One element of a family's sinusoidal table, whose row 0 is for the first token. `layout` is its layer_layout. */
+float sinusoid(const void *layout, struct element at);
+/* The factor on the token embeddings. */
+float model_embedding_scale(const struct model_config *config);
 
 /* The two shared builders, one of which is a family's `build`. */
 void build_decoder(struct builder *b, const struct model_config *config);

@@ -26,6 +26,7 @@ struct model_source model_source(const struct model_config *config) {
                                  .pack = pack,
                                  .has_encoder = config->family->has_encoder,
                                  .vocabulary = config->vocabulary,
+                                 .spare_choices = search_rules_spare_choices(&config->rules),
                                  .positions = config->positions,
                                  .lora = config->lora,
                                  .tuning = &config->tuning};

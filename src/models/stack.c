@@ -6,8 +6,7 @@
 
 #include "compiler/ir/attention.h"
 
-/* Returns x itself if the family has no norm of this kind. `head_size` is 0 for a norm of whole rows. */
-static struct view norm(const struct stack *stack, const char *name, struct view x, int head_size) {
+struct view build_stack_norm(const struct stack *stack, const char *name, struct view x, int head_size) {
     const struct layer_layout *layout = &stack->config->family->layout;
     const struct norm settings = {(float)stack->config->norm_epsilon, .centres = !layout->uses_rms_norm,
                                   .gain_offset = layout->has_offset_gains, .head_size = head_size};
@@ -26,7 +25,7 @@ static struct view norm_and_rotate(const struct stack *stack, const char *norm_n
     const struct model_config *config = stack->config;
     int head_size = model_head_size(config);
     struct view table = stack->layer.rotary == &config->rotary ? stack->rope_table : stack->window_rope_table;
-    x = norm(stack, norm_name, x, config->family->layout.normalizes_all_heads ? 0 : head_size);
+    x = build_stack_norm(stack, norm_name, x, config->family->layout.normalizes_all_heads ? 0 : head_size);
     return stack->layer.rotary ? build_rotation(stack->builder, x, table, head_size) : x;
 }
 
@@ -45,7 +44,7 @@ static struct view add_to_residual(const struct stack *stack, const char *post_n
                                    struct view x) {
     const struct model_config *config = stack->config;
     if (post_norm) {
-        out = norm(stack, post_norm, scale > 0 ? build_scaled(stack->builder, out, scale) : out, 0);
+        out = build_stack_norm(stack, post_norm, scale > 0 ? build_scaled(stack->builder, out, scale) : out, 0);
         scale = 0;
     }
     if (config->residual_scale > 0) {
@@ -70,7 +69,7 @@ static struct view attention(const struct stack *stack, struct view x, bool is_c
                                .bias = is_cross ? NO_VIEW : stack->relative_bias};
 
     builder_enter(stack->builder, is_cross ? SECTION_SUBLAYER : SECTION_BLOCK);
-    struct view normed = norm(stack, names->norm, x, 0);
+    struct view normed = build_stack_norm(stack, names->norm, x, 0);
     if (names->qkv) {
         struct view qkv = linear(stack, names->qkv, MATRIX_INNER, normed, q_size + 2 * kv_size, has_bias);
         inputs.q = norm_and_rotate(stack, NULL, view_columns(qkv, 0, q_size));
@@ -90,7 +89,7 @@ static struct view attention(const struct stack *stack, struct view x, bool is_c
     struct view mixed = build_attention(stack->builder, inputs); /* [tokens, q_size] */
     mixed =
         linear(stack, names->out, MATRIX_RESIDUAL, mixed, config->width, layout->out_bias || config->attention_bias);
-    return add_to_residual(stack, names->post_norm, mixed, 0, x);
+    return build_stack_norm(stack, names->sum_norm, add_to_residual(stack, names->post_norm, mixed, 0, x), 0);
 }
 
 /* x and the result: [tokens, width]
@@ -105,7 +104,7 @@ static struct view feed_forward(const struct stack *stack, struct view x) {
     float headroom = config->is_gated && builder_is_in_fp16(b) ? config->fp16_headroom : 0;
 
     builder_enter(b, SECTION_SUBLAYER);
-    struct view normed = norm(stack, names->norm, x, 0);
+    struct view normed = build_stack_norm(stack, names->norm, x, 0);
     const char *first = names->gate_up ? names->gate_up : config->is_gated ? names->gate : names->in;
     struct view projected =
         linear(stack, first, MATRIX_INNER, normed, (names->gate_up ? 2 : 1) * config->ffn, has_bias);
@@ -121,7 +120,7 @@ static struct view feed_forward(const struct stack *stack, struct view x) {
         hidden = build_dropout_add(b, hidden, (float)config->ffn_dropout, NO_VIEW);
     }
     struct view out = linear(stack, names->out, MATRIX_RESIDUAL, hidden, config->width, has_bias);
-    return add_to_residual(stack, names->post_norm, out, headroom, x);
+    return build_stack_norm(stack, names->sum_norm, add_to_residual(stack, names->post_norm, out, headroom, x), 0);
 }
 
 struct view build_stack(struct stack stack, const struct token_table *table, struct text_input text) {
@@ -137,7 +136,7 @@ struct view build_stack(struct stack stack, const struct token_table *table, str
     }
     builder_enter(b, SECTION_OUTSIDE);
     builder_scope(b, "%s", "");
-    x = norm(&stack, stack_names(&stack)->final_norm, x, 0);
+    x = build_stack_norm(&stack, stack_names(&stack)->final_norm, x, 0);
     return config->family->layout.has_final_dropout ? build_dropout_add(b, x, (float)config->residual_dropout, NO_VIEW)
                                                     : x;
 }

@@ -24,3 +24,6 @@ static inline const struct stack_names *stack_names(const struct stack *stack) {
 struct view build_embedding(struct stack *stack, const struct token_table *table, struct text_input text);
 /* Builds the embedding, the layers and the final norm. Returns the last hidden state, [tokens, width]. */
 struct view build_stack(struct stack stack, const struct token_table *table, struct text_input text);
+/* Returns x itself if `name` is NULL, as for a norm that the family lacks. `head_size` is 0 for a norm of whole rows.
+ */
+struct view build_stack_norm(const struct stack *stack, const char *name, struct view x, int head_size);

@@ -60,7 +60,7 @@ static double dropout(struct step step, int places, int64_t row, int64_t group, 
 
 static void embed(struct step step) {
     for (int64_t r = 0; r < rows(step, EMBED_OUT); r++) {
-        int64_t id = (int64_t)*at(step, EMBED_IDS, r, 0);
+        int64_t id = (int64_t)*at(step, EMBED_IDS, r, 0) - step.op->first_row;
         int64_t slot = (int64_t)at_or(step, EMBED_SLOTS, id, 0, -1);
         for (int64_t c = 0; c < columns(step, EMBED_OUT); c++) {
             double entry = slot >= 0 ? *at(step, EMBED_ROWS, slot, c) : *at(step, EMBED_TABLE, id, c);

@@ -47,21 +47,6 @@ bool needed_rows_assume(struct settings *settings, snug_error *error) {
     return ok;
 }
 
-/* The model's safetensors file or index, or an empty path if a plan has to do without some of its files. */
-static bool find_weights(const struct trained_model *model, struct path *weights, snug_error *error) {
-    struct names shards = {0};
-    bool is_whole = folder_contains(model->folder.text, WEIGHTS_NAME);
-    *weights = path_join(model->folder.text, is_whole ? WEIGHTS_NAME : WEIGHTS_NAME INDEX_SUFFIX);
-    bool is_there = path_exists(weights->text);
-    bool ok = !is_there || safetensors_list(weights->text, &shards, error);
-    for (int64_t i = 0; i < shards.count; i++) {
-        is_there &= path_exists(shards.items[i]);
-    }
-    *weights = is_there ? *weights : (struct path){{0}};
-    names_free(&shards);
-    return ok;
-}
-
 /* Lists the rows that are likely to be untrained, to compare others with: those of the bytes that UTF-8 never has, of
  * the added tokens, and those that no token has. The model's start and end tokens are left out, since a new end token
  * begins as a copy of one. */
@@ -113,7 +98,7 @@ static bool find_rows(struct settings *settings, const struct tokenizer *tokeniz
     struct row_judge judge = {0};
     struct path weights;
     bool ok = token_uses_find(&uses, settings, tokenizer, origins, error) &&
-              find_weights(&settings->model, &weights, error) &&
+              trained_model_find_weights(&settings->model, &weights, error) &&
               list_reserved(tokenizer, &uses, model_stored_vocabulary(config), &reserved, error) &&
               (!*weights.text || row_judge_open(&judge, weights.text, config, token_list_span(&reserved), error));
     for (int32_t id = 0; ok && id < min64(tokenizer->token_count, model_stored_vocabulary(config)); id++) {

@@ -151,11 +151,20 @@ static int columns_of(const struct builder *builder, struct view view) {
     return view.transposed ? (int)builder->program->values[view.value].rows : view.columns;
 }
 
+static struct view add_embed(struct builder *builder, struct op *op) {
+    const struct value *rows = &builder->program->values[op->operands[EMBED_IDS].value];
+    struct value out = {ROLE_ACTIVATION, TYPE_F32, rows->rows_kind, rows->rows,
+                        columns_of(builder, op->operands[EMBED_TABLE])};
+    return add_op(builder, op, EMBED_OUT, program_add_value(builder->program, out));
+}
+
 struct view build_embed(struct builder *builder, struct view table, struct view ids, float scale, struct view addend) {
-    struct op op = {OP_EMBED, {[EMBED_TABLE] = table, [EMBED_IDS] = ids, [EMBED_ADDEND] = addend}, .scale = scale};
-    const struct value *rows = &builder->program->values[ids.value];
-    struct value out = {ROLE_ACTIVATION, TYPE_F32, rows->rows_kind, rows->rows, columns_of(builder, table)};
-    return add_op(builder, &op, EMBED_OUT, program_add_value(builder->program, out));
+    return add_embed(builder, &(struct op){OP_EMBED, {table, ids, addend}, .scale = scale});
+}
+
+struct view build_add_positions(struct builder *builder, struct view x, struct view table, struct view positions,
+                                int offset) {
+    return add_embed(builder, &(struct op){OP_EMBED, {table, positions, x}, .scale = 1, .first_row = -offset});
 }
 
 struct view add_matmul(struct builder *builder, struct view x, struct view weight, struct view bias) {

@@ -94,6 +94,7 @@ struct table_spec {
     int width;
     float init_std;
     const struct token_table *tied; /* the table whose weight this one shares, or NULL */
+    int padding;                    /* the id + 1 of a token that gets no gradient as an input; 0 for none */
 };
 
 /* Declares a token table with the trained rows and the adapter that the settings give it. */
@@ -102,6 +103,9 @@ struct token_table build_token_table(struct builder *builder, struct table_spec 
 struct view build_embed_tokens(struct builder *builder, const struct token_table *table, struct view ids, float scale);
 /* Returns scale table[ids] + addend, with table [entries, width] and ids [rows, 1]. `addend` may be NO_VIEW. */
 struct view build_embed(struct builder *builder, struct view table, struct view ids, float scale, struct view addend);
+/* Returns x + table[positions + offset]. */
+struct view build_add_positions(struct builder *builder, struct view x, struct view table, struct view positions,
+                                int offset);
 
 /* The settings of a norm. With only `epsilon`, it is RMSNorm over whole rows. */
 struct norm {

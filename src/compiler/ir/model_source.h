@@ -14,7 +14,8 @@ struct model_source {
     void (*pack)(const void *definition, void *bytes);
     bool has_encoder;
     int vocabulary;
-    int positions; /* rows of the position embedding. For a new model the planner may try fewer */
+    int spare_choices; /* how many more of a step's likeliest tokens its rules for beam search need */
+    int positions;     /* rows of the position embedding. For a new model the planner may try fewer */
     struct lora lora;
     const struct tuning_settings *tuning; /* part of the definition */
 };

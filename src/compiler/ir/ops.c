@@ -37,7 +37,9 @@ static void embed_backward(struct backward *backward, struct op *op) {
     if (table.value) {
         backward_emit(backward, &(struct op){OP_EMBED_BACKWARD,
                                              {gradient, op->operands[EMBED_IDS], table, op->operands[EMBED_SLOTS]},
-                                             .scale = op->scale});
+                                             .scale = op->scale,
+                                             .first_row = op->first_row,
+                                             .padding = op->padding});
     }
     gradient_add(backward, op->operands[EMBED_ADDEND], gradient);
 }

@@ -42,8 +42,8 @@ enum op_kind {
 /* OP_EMBED: out[r] = scale table[ids[r]] + addend[r]. With an activation as its table, the op gathers rows.
  *
  * With trained rows, an id for which slots[id] is not negative reads rows[slots[id]] in place of the table, which is
- * then frozen. The backward op adds each gradient to table[ids[r]] or, with slots, to table[slots[ids[r]]] if any. Its
- * table may be a slice that begins at `first_row`. */
+ * then frozen. The backward op adds each gradient to table[ids[r]] or, with slots, to table[slots[ids[r]]] if any,
+ * unless the id is that of `padding`. In both ops `first_row` is the id of the table's first row. */
 enum { EMBED_TABLE, EMBED_IDS, EMBED_ADDEND, EMBED_OUT, EMBED_ROWS, EMBED_SLOTS };
 enum { EMBED_BACKWARD_GRADIENT, EMBED_BACKWARD_IDS, EMBED_BACKWARD_TABLE, EMBED_BACKWARD_SLOTS };
 
@@ -255,6 +255,7 @@ struct op {
     int chunk_rows;    /* head: logits exist for this many rows at a time */
     float smoothing;   /* head: label smoothing */
     int first_row;     /* on a slice of a matrix (passes/slices.c): the row of the matrix at which the slice starts */
+    int padding;       /* embed: the id + 1 of a token whose embedding gets no gradient; 0 for none */
     int vocabulary;    /* on a slice of the logits: the columns of all slices together */
     bool is_int8;      /* matmul, and the head's products with its weight: the factors are rounded to 8-bit integers */
     bool allows_bf16; /* attention, orthogonalize: a CPU that is faster in bf16 rounds the factors of the products to it

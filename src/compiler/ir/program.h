@@ -128,6 +128,7 @@ struct token_table {
     struct view lora_a; /* an embedding's is [rank, vocabulary], and the output layer's [rank, width] */
     struct view lora_b; /* an embedding's is [width, rank], and the output layer's [vocabulary, rank] */
     struct view bias;   /* the output layer's, [1, vocabulary] */
+    int padding;        /* as in struct table_spec */
 };
 
 enum segment_kind {

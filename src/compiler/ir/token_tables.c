@@ -66,7 +66,8 @@ static enum value_type quantised_type(const struct build_settings *settings, enu
 
 struct token_table build_token_table(struct builder *builder, struct table_spec spec) {
     struct label module = module_of(spec.name);
-    struct token_table table = {.name = spec.name, .row_ids = &tuning_of(builder, spec.use)->rows};
+    struct token_table table = {
+        .name = spec.name, .row_ids = &tuning_of(builder, spec.use)->rows, .padding = spec.padding};
     struct parameter zeros = {.origin = ORIGIN_ADAPTER};
     int rank = builder->settings.lora.rank;
     table.weight =
@@ -97,7 +98,8 @@ static float token_of_slot(const void *rows, struct element at) {
 }
 
 struct view build_embed_tokens(struct builder *builder, const struct token_table *table, struct view ids, float scale) {
-    struct op op = {OP_EMBED, {[EMBED_TABLE] = table->weight, [EMBED_IDS] = ids}, .scale = scale};
+    struct op op = {
+        OP_EMBED, {[EMBED_TABLE] = table->weight, [EMBED_IDS] = ids}, .scale = scale, .padding = table->padding};
     if (table->rows.value) {
         op.operands[EMBED_ROWS] = table->rows;
         op.operands[EMBED_SLOTS] =

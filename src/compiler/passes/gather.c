@@ -4,7 +4,7 @@
 
 static bool is_gathered(const struct program *program, const struct op *op) {
     const struct value *table = &program->values[op->operands[EMBED_TABLE].value];
-    return op->kind == OP_EMBED && table->role == ROLE_WEIGHT && table->tier != TIER_DEVICE &&
+    return op->kind == OP_EMBED && op->first_row == 0 && table->role == ROLE_WEIGHT && table->tier != TIER_DEVICE &&
            !op->operands[EMBED_TABLE].transposed && table->rows > program->values[op->operands[EMBED_IDS].value].rows;
 }
 

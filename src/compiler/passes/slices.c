@@ -93,7 +93,7 @@ static void slice_embedding_gradient(struct slice_pass *pass, const struct op *w
     for (struct slice slice = {0}; next_slice(pass, gradient, &slice);) {
         struct op op = *whole;
         op.operands[EMBED_BACKWARD_TABLE] = view_slice(pass, gradient, slice);
-        op.first_row = slice.first_row;
+        op.first_row += slice.first_row;
         emit_part(pass, whole, op);
         emit_norm(pass, whole, gradient, slice);
     }

@@ -108,7 +108,7 @@ static struct beam_capacity beam_capacity_for(const struct plan_request *request
     /* Each hypothesis returns 2 x beam tokens, so that `beam` can continue even if every hypothesis has the end token
      * among its best. */
     return (struct beam_capacity){hypotheses, max64(beam * context, rows),
-                                  (int)min64(2 * beam, request->model.vocabulary)};
+                                  (int)min64(2 * beam + request->model.spare_choices, request->model.vocabulary)};
 }
 
 /* Builds the segments that the request needs. A training program includes its validation, which therefore shares the

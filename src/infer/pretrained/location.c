@@ -9,6 +9,7 @@
 #include "infer/pretrained/checkpoint_names.h"
 #include "infer/pretrained/tokenizer_companions.h"
 #include "models/formats/adapter.h"
+#include "models/formats/pytorch.h"
 #include "models/hub/confinement.h"
 #include "os/folder.h"
 
@@ -20,7 +21,8 @@ static bool is_read_with_tokenizer(const char *name) {
 static bool is_read_with_model(const char *name) {
     static const char *const names[] = {CONFIG_NAME, ADAPTER_CONFIG_NAME, ADAPTER_BASE_NAME, MANIFEST_NAME};
     return is_read_with_tokenizer(name) || name_index(name, names, COUNT_OF(names)) >= 0 ||
-           path_has_suffix(name, ".safetensors") || path_has_suffix(name, INDEX_SUFFIX);
+           path_has_suffix(name, ".safetensors") || path_has_suffix(name, PYTORCH_SUFFIX) ||
+           path_has_suffix(name, INDEX_SUFFIX);
 }
 
 /* Checks that no file that snug will read is a link out of the folder. In a folder with snug's manifest that means
@@ -124,20 +126,23 @@ static bool fetch_shards(struct location *location, const char *index, snug_erro
     return ok;
 }
 
+/* Weights that are at hand need no request. */
 bool location_fetch_weights(struct location *location, const char *name, struct path *weights, snug_error *error) {
-    bool is_whole = false;
-    bool is_sharded = folder_contains(location->folder.text, WEIGHTS_NAME INDEX_SUFFIX) &&
-                      !folder_contains(location->folder.text, WEIGHTS_NAME);
-    if (!is_sharded && (!location_fetch(location, WEIGHTS_NAME, &is_whole, error) ||
-                        (!is_whole && !location_fetch(location, WEIGHTS_NAME INDEX_SUFFIX, &is_sharded, error)))) {
-        return false;
+    int index = 0;
+    while (index < WEIGHTS_NAMES && !folder_contains(location->folder.text, weights_names[index])) {
+        index++;
     }
-    *weights = path_join(location->folder.text, is_whole ? WEIGHTS_NAME : WEIGHTS_NAME INDEX_SUFFIX);
-    return is_whole || (is_sharded ? fetch_shards(location, weights->text, error)
-                                   : FAIL(error, SNUG_INVALID,
-                                          "%s has no %s. snug does not read pickled weights such as pytorch_model.bin, "
-                                          "since loading one can run any code. Save the model as safetensors.",
-                                          name, WEIGHTS_NAME));
+    bool found = index < WEIGHTS_NAMES;
+    for (int next = 0; !found && next < WEIGHTS_NAMES; index = next++) {
+        if (!location_fetch(location, weights_names[next], &found, error)) {
+            return false;
+        }
+    }
+    if (!found) {
+        return FAIL(error, SNUG_INVALID, "%s has no %s and no %s.", name, weights_names[0], weights_names[2]);
+    }
+    *weights = path_join(location->folder.text, weights_names[index]);
+    return !path_has_suffix(weights->text, INDEX_SUFFIX) || fetch_shards(location, weights->text, error);
 }
 
 void location_close(struct location *location, bool *has_used_network) {

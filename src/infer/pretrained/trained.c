@@ -18,6 +18,9 @@
 const char *const companion_names[COMPANION_FILES] = {TOKENIZER_CONFIG_NAME, "generation_config.json",
                                                       SPECIAL_TOKENS_NAME, CHAT_TEMPLATE_NAME};
 
+const char *const weights_names[WEIGHTS_NAMES] = {WEIGHTS_NAME, WEIGHTS_NAME INDEX_SUFFIX, "pytorch_model.bin",
+                                                  "pytorch_model.bin" INDEX_SUFFIX};
+
 /* Reads the string manifest[keys[0]][keys[1]][keys[2]] of a folder. `text` is empty if there is no such string. */
 static bool read_manifest_entry(const char *folder, const char *const *keys, struct label *text, snug_error *error) {
     json_t *manifest = NULL;
@@ -44,14 +47,12 @@ static bool read_types(const struct trained_model *model, const char *path, stru
     return true;
 }
 
-/* Surveys the weights if they are at hand. A command that does not need them may find none, or only some shards. */
-static bool survey_weights(const struct trained_model *model, struct model_config *config, snug_error *error) {
-    config->types.are_published = true;
-    if (model->weights.text[0]) {
-        return published_survey_model(model->weights.text, config, error);
+bool trained_model_find_weights(const struct trained_model *model, struct path *weights, snug_error *error) {
+    int index = 0;
+    while (index + 1 < WEIGHTS_NAMES && !folder_contains(model->folder.text, weights_names[index])) {
+        index++;
     }
-    bool is_single = folder_contains(model->folder.text, WEIGHTS_NAME);
-    struct path path = path_join(model->folder.text, is_single ? WEIGHTS_NAME : WEIGHTS_NAME INDEX_SUFFIX);
+    const struct path path = path_join(model->folder.text, weights_names[index]);
     struct names shards = {0};
     bool is_whole = path_exists(path.text);
     bool ok = !is_whole || safetensors_list(path.text, &shards, error);
@@ -59,7 +60,16 @@ static bool survey_weights(const struct trained_model *model, struct model_confi
         is_whole &= path_exists(shards.items[i]);
     }
     names_free(&shards);
-    return ok && (!is_whole || published_survey_model(path.text, config, error));
+    *weights = is_whole ? path : (struct path){{0}};
+    return ok;
+}
+
+/* Surveys the weights if they are at hand. A command that does not need them may find none, or only some shards. */
+static bool survey_weights(const struct trained_model *model, struct model_config *config, snug_error *error) {
+    struct path weights = model->weights;
+    config->types.are_published = true;
+    return (weights.text[0] || trained_model_find_weights(model, &weights, error)) &&
+           (!weights.text[0] || published_survey_model(weights.text, config, error));
 }
 
 static bool open_base(struct trained_model *model, struct location *location, const char *name, enum model_need need,
@@ -116,8 +126,9 @@ static bool open_adapter(struct trained_model *model, struct location *location,
     }
     if (!found) {
         return FAIL(error, SNUG_INVALID, "%s has no " ADAPTER_WEIGHTS_NAME ".%s", model->adapter.text,
-                    folder_contains(model->adapter.text, "adapter_model.bin") ? " snug does not read pickled weights."
-                                                                              : "");
+                    folder_contains(model->adapter.text, "adapter_model.bin")
+                        ? " Save the adapter with safe_serialization=True."
+                        : "");
     }
     return true;
 }

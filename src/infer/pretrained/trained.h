@@ -7,6 +7,10 @@
 
 #define WEIGHTS_NAME "model.safetensors"
 
+/* The names that a model's weights or their index may have, in the order in which they are looked for. */
+enum { WEIGHTS_NAMES = 4 };
+extern const char *const weights_names[WEIGHTS_NAMES];
+
 /* Companion files: the small files that other programs read beside the tokenizer. A fine-tuned model inherits them. */
 enum { COMPANION_TOKENIZER, COMPANION_GENERATION, COMPANION_SPECIAL_TOKENS, COMPANION_CHAT_TEMPLATE, COMPANION_FILES };
 extern const char *const companion_names[COMPANION_FILES];
@@ -46,6 +50,8 @@ MUST_CHECK bool trained_model_open(struct trained_model *model, const char *name
  * file's content, so that the new model is saved with the keys that snug does not use. */
 MUST_CHECK bool trained_model_open_arch(struct trained_model *model, const char *arch, struct model_config *config,
                                         snug_error *error);
+/* Sets `weights` to the model's weights file or index, or to an empty path if any of those files is not at hand. */
+MUST_CHECK bool trained_model_find_weights(const struct trained_model *model, struct path *weights, snug_error *error);
 /* The path of the adapter's tokenizer.json if it has one, and otherwise of the model's. */
 struct path trained_model_tokenizer(const struct trained_model *model);
 /* Reads the companion files that lie beside the file `tokenizer` into memory, because their folder may be a checkpoint

@@ -2,7 +2,12 @@
  * a file of this folder defines. The file that includes this list defines FAMILY first. */
 FAMILY(gpt2)
 FAMILY(transformer)
+FAMILY(marian)
+FAMILY(m2m_100)
+FAMILY(mbart)
+FAMILY(bart)
 FAMILY(t5)
+FAMILY(mt5)
 FAMILY(llama)
 FAMILY(qwen2)
 FAMILY(mistral)

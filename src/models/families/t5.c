@@ -1,9 +1,12 @@
 /* T5 (Raffel et al., 2020) and Flan-T5: an encoder-decoder with RMSNorm and no biases, whose positions are a learned
- * bias on attention's scores. Flan-T5 has gated feed-forward layers and an untied output layer. */
+ * bias on attention's scores. Flan-T5 and mT5 (Xue et al., 2021) have gated feed-forward layers and an untied output
+ * layer. */
 #include "models/family.h"
 
-#define T5_SIZES(layers, width, heads, ffn)                                                                            \
-    SIZES(32128, 512, layers, width, heads, ffn),                                                                      \
+#define T5_SIZES(...) T5_FORM(32128, __VA_ARGS__)
+#define MT5_SIZES(...) T5_FORM(250112, __VA_ARGS__), FLAN
+#define T5_FORM(vocabulary, layers, width, heads, ffn)                                                                 \
+    SIZES(vocabulary, 512, layers, width, heads, ffn),                                                                 \
         .head_size = 64, .norm_epsilon = 1e-6, .distance_buckets = 32, .max_distance = 128, .fp16_headroom = 64,       \
         .embedding_dropout = 0.1, .attention_dropout = 0.1, .residual_dropout = 0.1, .ffn_dropout = 0.1
 #define ORIGINAL .activation = ACTIVATION_RELU, .tied = true, .scales_output = true
@@ -17,6 +20,13 @@ static const struct named_shape shapes[] = {
     {"flan-t5-large", CONFIG(T5_SIZES(24, 1024, 16, 2816), FLAN)},
     {"flan-t5-xl", CONFIG(T5_SIZES(24, 2048, 32, 5120), FLAN)},
     {"flan-t5-xxl", CONFIG(T5_SIZES(24, 4096, 64, 10240), FLAN)},
+    {0},
+};
+
+static const struct named_shape mt5_shapes[] = {
+    {"mt5-small", CONFIG(MT5_SIZES(8, 512, 6, 1024))},
+    {"mt5-base", CONFIG(MT5_SIZES(12, 768, 12, 2048))},
+    {"mt5-large", CONFIG(MT5_SIZES(24, 1024, 16, 2816))},
     {0},
 };
 
@@ -34,14 +44,14 @@ static float init_std(const struct model_config *config, enum matrix_role role, 
 
 /* transformers builds from dense_act_fn and is_gated_act, and takes their defaults from feed_forward_proj. */
 static bool read_feed_forward(const json_t *json, struct model_config *config, snug_error *error) {
-    const char *name = json_text_or(json, "feed_forward_proj", "relu");
+    const char *name = json_text_or(json, "feed_forward_proj", config->is_gated ? "gated-gelu" : "relu");
     bool says_gated = span_starts_with(span_of(name), span_of("gated-"));
     const char *implied = strcmp(name, "gated-gelu") == 0 ? "gelu_new" : name + (says_gated ? strlen("gated-") : 0);
     const char *stated = json_text_or(json, "dense_act_fn", NULL);
     config->is_gated =
         json_is_missing(json, "is_gated_act") ? says_gated : json_is_true(json_object_get(json, "is_gated_act"));
     config->activation = activation_find(stated ? stated : implied);
-    return config->activation != ACTIVATION_NONE ||
+    return (config->activation != ACTIVATION_NONE && config->activation != ACTIVATION_GELU) ||
            FAIL(error, SNUG_INVALID, "%s \"%.60s\" is not supported. These are: gelu_new, relu, silu.",
                 stated ? "dense_act_fn" : "feed_forward_proj", stated ? stated : implied);
 }
@@ -98,6 +108,14 @@ static const struct config_key keys[] = {
     {0},
 };
 
+/* mT5 never scales its output. */
+static const struct config_key mt5_keys[] = {
+    {"tie_word_embeddings", BOOLEAN_KEY(tied), .write = write_tying},
+    {"snug_tied_head", BOOLEAN_KEY(tied), .only_sets = true},
+    {"scale_decoder_outputs"},
+    {0},
+};
+
 #define ATTENTION(sublayer, module)                                                                                    \
     {                                                                                                                  \
         .norm = sublayer ".layer_norm", .q = sublayer "." module ".q", .k = sublayer "." module ".k",                  \
@@ -126,24 +144,34 @@ static const struct tensor_names names = {
     .ignored_suffixes = {".embed_tokens.weight", "EncDecAttention.relative_attention_bias.weight"},
 };
 
+#define T5_FAMILY                                                                                                      \
+    .defaults = {.rate_times_width = 0.4, .beta2 = 0.98, .max_epochs = 5}, .build = build_encoder_decoder,             \
+    .layout = {.positions = POSITIONS_RELATIVE,                                                                        \
+               .init_std = init_std,                                                                                   \
+               .uses_rms_norm = true,                                                                                  \
+               .has_unscaled_scores = true,                                                                            \
+               .has_ffn_dropout = true,                                                                                \
+               .has_final_dropout = true,                                                                              \
+               .tying_implies_scaling = true,                                                                          \
+               .resizing_ties = true},                                                                                 \
+    .names = &names, .has_encoder = true, .pads_with_start = true, .takes_any_length = true
+
 const struct family t5_family = {
     .model_type = "t5",
     .architecture = "T5ForConditionalGeneration",
     .tunes_in_int8 = true,
     .shapes = shapes,
-    .defaults = {.rate_times_width = 0.4, .beta2 = 0.98, .max_epochs = 5},
     .class_defaults = CONFIG(T5_SIZES(6, 512, 8, 2048), ORIGINAL, .decoder_layers = 6),
     .keys = keys,
-    .build = build_encoder_decoder,
-    .layout = {.positions = POSITIONS_RELATIVE,
-               .init_std = init_std,
-               .uses_rms_norm = true,
-               .has_unscaled_scores = true,
-               .has_ffn_dropout = true,
-               .has_final_dropout = true,
-               .tying_implies_scaling = true,
-               .resizing_ties = true},
-    .names = &names,
-    .has_encoder = true,
-    .takes_any_length = true,
+    T5_FAMILY,
+};
+
+const struct family mt5_family = {
+    .model_type = "mt5",
+    .architecture = "MT5ForConditionalGeneration",
+    .shapes = mt5_shapes,
+    .class_defaults = CONFIG(MT5_SIZES(8, 512, 6, 1024), .tied = true, .decoder_layers = 8),
+    .base_keys = keys,
+    .keys = mt5_keys,
+    T5_FAMILY,
 };

@@ -1,6 +1,6 @@
 /* The Transformer (Vaswani et al., 2017) as OpenNMT has it: a pre-norm encoder-decoder with sinusoidal positions and
  * ReLU. In transformers, Pegasus has this form, so the model is saved with Pegasus's keys and tensor names. */
-#include "models/family.h"
+#include "models/families/bart.h"
 
 #define TRANSFORMER(dropout, inner_dropout)                                                                            \
     .activation = ACTIVATION_RELU, .tied = true, .norm_epsilon = 1e-5, .embedding_dropout = (dropout),                 \
@@ -17,28 +17,18 @@ static const struct named_shape shapes[] = {
 /* Linear layers start from a fraction of Glorot's standard deviation, and the embeddings and the output layer from a
  * fraction of 1 / sqrt(width). Smaller weights learn faster under Adam, and these fractions were the best on Multi30k's
  * validation set. */
-static float init_std(const struct model_config *config, enum matrix_role role, int rows, int columns) {
+float glorot_init_std(const struct model_config *config, enum matrix_role role, int rows, int columns) {
     if (role == MATRIX_EMBEDDING || role == MATRIX_HEAD) {
         return 0.4F / sqrtf((float)config->width);
     }
     return (role == MATRIX_RESIDUAL ? 0.18F : 0.6F) * sqrtf(2 / (float)(rows + columns));
 }
 
-/* Checks that the key decoder_<size>, whose default is `fallback`, equals the encoder's `value`. */
-static bool check_equal(const json_t *json, const char *size, const char *alias, int value, int fallback,
-                        snug_error *error) {
-    struct label encoders =
-        alias && !json_is_missing(json, alias) ? format_label("%s", alias) : format_label("encoder_%s", size);
-    return config_integer(json, format_label("decoder_%s", size).text, MAX_FFN, &fallback, error) &&
-           (fallback == value || FAIL(error, SNUG_INVALID, "%s and decoder_%s must be equal.", encoders.text, size));
-}
-
 /* Refuses a Pegasus whose decoder has other sizes than its encoder, or that is not OpenNMT's Transformer. */
 static bool check_form(const json_t *json, struct model_config *config, snug_error *error) {
-    const struct model_config *defaults = config->family->class_defaults;
-    return check_equal(json, "layers", "num_hidden_layers", config->layers, defaults->layers, error) &&
-           check_equal(json, "attention_heads", "num_attention_heads", config->heads, defaults->heads, error) &&
-           check_equal(json, "ffn_dim", NULL, config->ffn, defaults->ffn, error) &&
+    return check_decoder_size(json, "layers", "num_hidden_layers", config->layers,
+                              config->family->class_defaults->layers, error) &&
+           check_decoder_widths(json, config, error) &&
            ((json_is_true(json_object_get(json, "scale_embedding")) &&
              json_text_is(json, "activation_function", "relu")) ||
             FAIL(error, SNUG_INVALID, "pegasus is supported with scale_embedding true and activation_function relu."));
@@ -91,29 +81,11 @@ static const struct config_key keys[] = {
     {0},
 };
 
-#define ATTENTION(module)                                                                                              \
-    {                                                                                                                  \
-        .norm = module "_layer_norm", .q = module ".q_proj", .k = module ".k_proj", .v = module ".v_proj",             \
-        .out = module ".out_proj"                                                                                      \
-    }
-
 static const struct tensor_names names = {
-    .embedding = "model.shared.weight",
-    .head = "lm_head.weight",
-    .head_bias = "final_logits_bias",
-    .source_embedding = "model.encoder.embed_tokens.weight",
-    .target_embedding = "model.decoder.embed_tokens.weight",
-    .encoder = {.positions = "model.encoder.embed_positions",
-                .layers = "model.encoder.layers",
-                .attention = ATTENTION("self_attn"),
-                .ffn = {.norm = "final_layer_norm", .in = "fc1", .out = "fc2"},
-                .final_norm = "model.encoder.layer_norm"},
-    .decoder = {.positions = "model.decoder.embed_positions",
-                .layers = "model.decoder.layers",
-                .attention = ATTENTION("self_attn"),
-                .cross_attention = ATTENTION("encoder_attn"),
-                .ffn = {.norm = "final_layer_norm", .in = "fc1", .out = "fc2"},
-                .final_norm = "model.decoder.layer_norm"},
+    BART_TABLES,
+    .head_bias = HEAD_BIAS_NAME,
+    .encoder = {BART_STACK("encoder", norm), .final_norm = "model.encoder.layer_norm"},
+    .decoder = {BART_STACK("decoder", norm), .final_norm = "model.decoder.layer_norm"},
 };
 
 const struct family transformer_family = {
@@ -125,7 +97,9 @@ const struct family transformer_family = {
     .keys = keys,
     .build = build_encoder_decoder,
     .layout = {.positions = POSITIONS_SINUSOIDAL,
-               .init_std = init_std,
+               .position_offset = 1,
+               .stores_sinusoids = true,
+               .init_std = glorot_init_std,
                .qkv_bias = true,
                .out_bias = true,
                .mlp_bias = true,
@@ -133,5 +107,7 @@ const struct family transformer_family = {
                .has_ffn_dropout = true},
     .names = &names,
     .has_encoder = true,
+    .translates = true,
+    .pads_with_start = true,
     .takes_two_vocabularies = true,
 };

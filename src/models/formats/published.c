@@ -146,11 +146,14 @@ static bool survey_set(struct safetensors *file, struct model_config *config, en
 
 bool published_survey_model(const char *path, struct model_config *config, snug_error *error) {
     struct safetensors file;
-    bool ok = safetensors_open(&file, path, error) &&
-              (!config->tied || config->source_vocabulary ||
-               !safetensors_has(&file, stored_name(&file, config->family, config->family->names->head)) ||
-               compare_head(&file, config, error)) &&
-              survey_set(&file, config, SET_BASE, error);
+    const char *bias = config->family->names->head_bias;
+    bool ok = safetensors_open(&file, path, error);
+    config->lacks_head_bias = ok && bias && !safetensors_has(&file, bias);
+    ok = ok &&
+         (!config->tied || config->source_vocabulary ||
+          !safetensors_has(&file, stored_name(&file, config->family, config->family->names->head)) ||
+          compare_head(&file, config, error)) &&
+         survey_set(&file, config, SET_BASE, error);
     safetensors_close(&file);
     return ok;
 }

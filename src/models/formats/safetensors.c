@@ -6,6 +6,7 @@
 #include "base/memory.h"
 #include "base/numbers.h"
 #include "models/formats/bitsandbytes.h"
+#include "models/formats/pytorch.h"
 
 #include <inttypes.h>
 
@@ -24,6 +25,7 @@ bool safetensors_list(const char *path, struct names *paths, snug_error *error) 
         return names_add(paths, path, error);
     }
     json_t *index = json_read_object(path, JSON_DECODE_INT_AS_REAL, error);
+    const char *suffix = path_has_suffix(path, PYTORCH_SUFFIX INDEX_SUFFIX) ? PYTORCH_SUFFIX : ".safetensors";
     json_t *seen = json_object();
     const char *tensor = NULL;
     json_t *shard = NULL;
@@ -31,9 +33,9 @@ bool safetensors_list(const char *path, struct names *paths, snug_error *error) 
                         FAIL(error, SNUG_INVALID, "%s has no weight_map.", path));
     json_object_foreach (json_object_get(index, "weight_map"), tensor, shard) {
         const char *name = json_is_string(shard) ? json_string_value(shard) : "";
-        ok = ok &&
-             ((path_has_suffix(name, ".safetensors") && name[0] != '.' && !name[strspn(name, PLAIN_NAME_CHARACTERS)]) ||
-              FAIL(error, SNUG_INVALID, "%s: the shard of %.100s is not a safetensors file beside it.", path, tensor));
+        ok = ok && ((path_has_suffix(name, suffix) && name[0] != '.' && !name[strspn(name, PLAIN_NAME_CHARACTERS)]) ||
+                    FAIL(error, SNUG_INVALID, "%s: the shard of %.100s is not a %s file beside it.", path, tensor,
+                         suffix + 1));
         ok = ok &&
              (!json_is_missing(seen, name) || (json_put(seen, name, json_true(), error) &&
                                                names_add(paths, path_join(path_parent(path).text, name).text, error)));
@@ -47,8 +49,14 @@ static json_t *read_header(struct safetensors_shard *file, const char *path, snu
     json_t *header = NULL;
     int64_t size = 0;
     int64_t length = 0;
-    if (!file_open(&file->file, path, FILE_READ, error) || !file_size(&file->file, &size, error) ||
-        !file_read_at(&file->file, 0, &length, LENGTH_BYTES, error)) {
+    if (!file_open(&file->file, path, FILE_READ, error) || !file_size(&file->file, &size, error)) {
+        return NULL;
+    }
+    if (path_has_suffix(path, PYTORCH_SUFFIX)) {
+        file->data_bytes = size;
+        return pytorch_read_header(&file->file, size, error);
+    }
+    if (!file_read_at(&file->file, 0, &length, LENGTH_BYTES, error)) {
         return NULL;
     }
     if (length <= 0 || length > min64(MAX_HEADER_BYTES, size - LENGTH_BYTES)) {
@@ -173,6 +181,10 @@ bool safetensors_find(const struct safetensors *file, const char *name, struct t
                   : safetensors_locate(file, entry, name, bytes, bytes, &range, error);
     tensor->offset = range.offset;
     tensor->file = range.file;
+    tensor->shape = shape;
+    if (ok && json_is_true(json_object_get(entry, TRANSPOSED_KEY))) {
+        tensor->cache = &file->shards[(int64_t)json_number_value(json_object_get(entry, "shard"))].cache;
+    }
     return ok;
 }
 
@@ -210,12 +222,56 @@ bool narrow_in_place(float *values, int64_t count, enum stored_type type) {
     return is_finite;
 }
 
+/* Fills the tensor's cache with the rows from `first_row` on, by reading a run of each column. */
+static bool cache_rows(struct stored_tensor tensor, int64_t first_row, snug_error *error) {
+    enum { CACHE_BYTES = 512 * 1024, MAX_RUN_BYTES = 4096 };
+    struct row_cache *cache = tensor.cache;
+    const int64_t size = types[tensor.type].bytes;
+    const int64_t columns = tensor.shape.columns;
+    const int64_t rows =
+        min64(clamp64(CACHE_BYTES / (columns * size), 1, MAX_RUN_BYTES / size), tensor.shape.rows - first_row);
+    char run[MAX_RUN_BYTES];
+    bool ok = memory_reserve(&cache->bytes, &cache->capacity, rows * columns * size, 1, error);
+    for (int64_t column = 0; ok && column < columns; column++) {
+        ok = file_read_at(tensor.file, tensor.offset + (column * tensor.shape.rows + first_row) * size, run,
+                          rows * size, error);
+        for (int64_t row = 0; ok && row < rows; row++) {
+            memcpy(cache->bytes + (row * columns + column) * size, run + row * size, (size_t)size);
+        }
+    }
+    cache->offset = tensor.offset;
+    cache->row_bytes = columns * size;
+    cache->first_row = first_row;
+    cache->rows = ok ? rows : 0;
+    return ok;
+}
+
+bool safetensors_read_stored(struct stored_tensor tensor, int64_t first, int64_t count, void *out, snug_error *error) {
+    const struct row_cache *cache = tensor.cache;
+    const int64_t size = types[tensor.type].bytes;
+    if (!cache) {
+        return file_read_at(tensor.file, tensor.offset + first * size, out, count * size, error);
+    }
+    for (int64_t at = first, part = 0; at < first + count; at += part) {
+        const int64_t row = at / tensor.shape.columns;
+        const bool is_cached = cache->offset == tensor.offset && cache->row_bytes == tensor.shape.columns * size &&
+                               row >= cache->first_row && row < cache->first_row + cache->rows;
+        if (!is_cached && !cache_rows(tensor, row, error)) {
+            return false;
+        }
+        part = min64(first + count, (cache->first_row + cache->rows) * tensor.shape.columns) - at;
+        memcpy((char *)out + (at - first) * size, cache->bytes + (at - cache->first_row * tensor.shape.columns) * size,
+               (size_t)(part * size));
+    }
+    return true;
+}
+
 bool safetensors_read(struct stored_tensor tensor, int64_t first, int64_t count, float *out, snug_error *error) {
     int64_t bytes = types[tensor.type].bytes;
     if (tensor.nf4.block_numbers) {
         return nf4_read(tensor, first, count, out, error);
     }
-    if (!file_read_at(tensor.file, tensor.offset + first * bytes, out, count * bytes, error)) {
+    if (!safetensors_read_stored(tensor, first, count, out, error)) {
         return false;
     }
     /* 16-bit values are widened in place, from the last to the first so that none is overwritten before it is read. */
@@ -230,6 +286,7 @@ bool safetensors_read(struct stored_tensor tensor, int64_t first, int64_t count,
 void safetensors_close(struct safetensors *file) {
     for (int64_t i = 0; i < file->shard_count; i++) {
         file_close(&file->shards[i].file);
+        memory_free(file->shards[i].cache.bytes);
     }
     memory_free(file->shards);
     json_decref(file->header);

@@ -1,5 +1,6 @@
 /* Reads and writes the safetensors format: a 64-bit length, a JSON header of that length, and then the tensors' bytes
- * with no gaps. Tensors are read in pieces and widened to fp32, so no file has to fit in memory. */
+ * with no gaps. Tensors are read in pieces and widened to fp32, so no file has to fit in memory. PyTorch's files
+ * (pytorch.h) are read through the same functions. */
 #pragma once
 
 #include "base/json.h"
@@ -44,18 +45,31 @@ struct nf4_scales {
     float nested_offset;
 };
 
+/* Some whole rows of a matrix that its file holds column by column. */
+struct row_cache {
+    int64_t offset; /* of the matrix in its file */
+    int64_t row_bytes;
+    int64_t first_row;
+    int64_t rows;
+    char *bytes;
+    int64_t capacity;
+};
+
 /* Where a tensor's data lies. */
 struct stored_tensor {
     enum stored_type type; /* for a quantized tensor, the type that it had before */
     int64_t offset;        /* in bytes, from the start of the file */
     const struct file *file;
     struct nf4_scales nf4;
+    struct row_cache *cache; /* NULL unless the matrix is stored column by column */
+    struct tensor_shape shape;
 };
 
 struct safetensors_shard {
     struct file file;
     int64_t data_offset;
     int64_t data_bytes;
+    struct row_cache cache;
 };
 
 /* An open safetensors file, or all the shards that an index names. A zeroed struct can be closed. */
@@ -85,6 +99,9 @@ MUST_CHECK bool safetensors_find(const struct safetensors *file, const char *nam
 /* Reads `count` elements as fp32, starting at element `first`. */
 MUST_CHECK bool safetensors_read(struct stored_tensor tensor, int64_t first, int64_t count, float *out,
                                  snug_error *error);
+/* Reads them in their stored type, which must not be quantized. */
+MUST_CHECK bool safetensors_read_stored(struct stored_tensor tensor, int64_t first, int64_t count, void *out,
+                                        snug_error *error);
 void safetensors_close(struct safetensors *file);
 
 /* Writes one file into a sealed folder, which is atomic and checksummed (base/sealed.h). Start from zeros and a `type`,

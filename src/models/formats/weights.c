@@ -37,9 +37,8 @@ static bool load_unchanged(const struct value_store *store, const struct file_te
     const struct value *value = &store->program->values[piece.value];
     int64_t bytes = row_bytes(value->type, piece.count);
     bool is_finite = true;
-    if (!(value->type == TYPE_NF4
-              ? nf4_read_blocks(tensor, from, piece.count, piece.numbers, &is_finite, error)
-              : file_read_at(tensor.file, tensor.offset + row_bytes(value->type, from), piece.numbers, bytes, error))) {
+    if (!(value->type == TYPE_NF4 ? nf4_read_blocks(tensor, from, piece.count, piece.numbers, &is_finite, error)
+                                  : safetensors_read_stored(tensor, from, piece.count, piece.numbers, error))) {
         return false;
     }
     value_write(store, piece.value, weight_offset(value, piece.first), piece.numbers, bytes);

@@ -79,6 +79,8 @@ static float wave(const void *context, struct element at) {
 
 static struct view scaled_and_constant(struct builder *b, const struct op_case *test, struct view x) {
     x = build_embed(b, build_matrix(b, "scaled", op_case_vocabulary(test), test->width, 1), b->target.tokens, 2.5F, x);
+    x = build_add_positions(b, x, build_matrix(b, "shifted", b->settings.longest + 2, test->width, 1),
+                            b->target.positions, 2);
     return build_embed(b, build_constant(b, "waves", b->settings.longest, test->width, (struct formula){wave}),
                        b->target.positions, 1, x);
 }

@@ -29,7 +29,7 @@ static void embed_row(const void *job, int64_t row) {
     const struct tensor *table = &t[EMBED_TABLE];
     float *out = float_row(&t[EMBED_OUT], row);
     const float *addend = t[EMBED_ADDEND].data ? float_row(&t[EMBED_ADDEND], row) : NULL;
-    int32_t id = *integer_row(&t[EMBED_IDS], row);
+    int32_t id = *integer_row(&t[EMBED_IDS], row) - call->op->first_row;
     int32_t slot = slot_of(&t[EMBED_SLOTS], id);
     if (slot < 0 && table->type != TYPE_F32) {
         embed_widened(call, id, addend, out);
@@ -58,12 +58,13 @@ struct scatter {
     const struct tensor *ids;   /* [rows, 1]; NULL adds every row to row 0 */
     const struct tensor *slots; /* [vocabulary, 1]: maps an id to its row of `out`, or to -1 for none; may be NULL */
     int first_id;               /* the id of row 0 of `out`, which may be a slice of a table */
+    int padding;                /* as in struct op */
 };
 
 static int32_t target_of(const struct scatter *s, int64_t row) {
     int32_t id = s->ids ? *integer_row(s->ids, row) : 0;
     int32_t target = s->slots && s->slots->data ? slot_of(s->slots, id) : id - s->first_id;
-    return s->out->transposed || target < s->out->rows ? target : -1;
+    return id + 1 != s->padding && (s->out->transposed || target < s->out->rows) ? target : -1;
 }
 
 static void scatter_columns(const void *job, struct range columns) {
@@ -116,9 +117,9 @@ static void scatter_add(const struct cpu *cpu, const struct scatter *s) {
 
 void cpu_embed_backward(const struct call *call) {
     const struct tensor *t = call->tensors;
-    scatter_add(call->cpu,
-                &(struct scatter){call->kernels, &t[EMBED_BACKWARD_GRADIENT], &t[EMBED_BACKWARD_TABLE], call->op->scale,
-                                  &t[EMBED_BACKWARD_IDS], &t[EMBED_BACKWARD_SLOTS], call->op->first_row});
+    scatter_add(call->cpu, &(struct scatter){call->kernels, &t[EMBED_BACKWARD_GRADIENT], &t[EMBED_BACKWARD_TABLE],
+                                             call->op->scale, &t[EMBED_BACKWARD_IDS], &t[EMBED_BACKWARD_SLOTS],
+                                             call->op->first_row, call->op->padding});
 }
 
 void cpu_add_rows(const struct cpu *cpu, const struct tensor *x, const struct tensor *sum) {

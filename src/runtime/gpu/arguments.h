@@ -40,7 +40,8 @@ struct layout {
 
 struct scale_settings {
     float scale;
-    int first_row; /* where the table begins, if it is a slice of a larger one */
+    int first_row; /* the id of the table's first row */
+    int padding;   /* as in struct op */
 };
 
 struct epilogue_settings {

@@ -37,7 +37,8 @@ void gpu_scatter_rows(struct gpu_call *call, struct tensor rows, struct tensor i
 void gpu_embed_backward(struct gpu_call *call) {
     const struct tensor *t = call->tensors;
     gpu_scatter_rows(call, t[EMBED_BACKWARD_GRADIENT], t[EMBED_BACKWARD_IDS], t[EMBED_BACKWARD_TABLE],
-                     t[EMBED_BACKWARD_SLOTS], (struct scale_settings){call->op->scale, call->op->first_row});
+                     t[EMBED_BACKWARD_SLOTS],
+                     (struct scale_settings){call->op->scale, call->op->first_row, call->op->padding});
 }
 
 void gpu_cache_append(struct gpu_call *call) {

@@ -106,7 +106,7 @@ embed(MATRIX(table), MATRIX(ids), MATRIX(addend), MATRIX(out), MATRIX(rows), MAT
     struct coord at = thread_coord(out);
     float values[PACK];
     if (at.row < out.rows) {
-        int id = *integer_at(ids, at.row, 0);
+        int id = *integer_at(ids, at.row, 0) - settings.first_row;
         int slot = slot_of(slots, id);
         if (slot >= 0) {
             load(values, PACK, rows, slot, at.column);
@@ -167,7 +167,7 @@ scatter_rows(MATRIX(gradient), MATRIX(ids), MATRIX(links), MATRIX(table), MATRIX
     }
     int id = *integer_at(ids, at.row, 0);
     int target = is_present(slots) ? slot_of(slots, id) : id - settings.first_row;
-    if (target < 0 || (target >= table.rows && !(table.flags & IS_TRANSPOSED))) {
+    if (target < 0 || id + 1 == settings.padding || (target >= table.rows && !(table.flags & IS_TRANSPOSED))) {
         return;
     }
     float sum[PACK] = {0};
