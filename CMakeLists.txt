@@ -35,7 +35,7 @@ endif()
 
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
-pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET jansson liblzma libmd libpcre2-8 libutf8proc libxxhash libzstd yaml-0.1
+pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET expat>=2.4 jansson liblzma libmd libpcre2-8 libutf8proc libxxhash libzstd yaml-0.1
                   zlib)
 find_package(BZip2 REQUIRED)
 # The build uses only the headers of libcurl and libzip. snug loads the libraries at run time, when it needs them.

@@ -114,7 +114,7 @@ check-faults: test-programs ## Fail every allocation, write, sync and rename of 
 check-install: ## Follow the README on a minimal Debian system, and try the package there. Needs root
 	@scripts/fresh-system.sh
 
-bench: bench-updates bench-products bench-quality bench-time-to-loss bench-translation bench-data bench-chats bench-tuning bench-frozen bench-fitting bench-precision bench-int8-products bench-int8-quality bench-ranks bench-prediction ## All benchmarks but bench-decoding and bench-sweep, one after the other
+bench: bench-updates bench-products bench-quality bench-time-to-loss bench-translation bench-adapting bench-data bench-chats bench-tuning bench-frozen bench-fitting bench-precision bench-int8-products bench-int8-quality bench-ranks bench-prediction ## All benchmarks but bench-decoding and bench-sweep, one after the other
 
 bench-updates: all peers ## Time updates beside PyTorch's, and draw build/speed.svg. MULTI30K= names that corpus's raw files
 	@scripts/setup.sh text
@@ -136,6 +136,13 @@ bench-sweep: all peers ## Sweep the settings around the defaults, for about five
 
 bench-translation: all peers ## Train on Multi30k, and translate beside CTranslate2. Needs MULTI30K=
 	@$(PEERS)/python bench/translation.py $(MULTI30K)
+
+bench-adapting: all peers ## Adapt, clean, tune and serve translation models, and read TMX and SentencePiece. Needs MULTI30K=
+	@scripts/setup.sh bench scripts
+	@$(PEERS)/python bench/pieces.py
+	@$(PEERS)/python bench/opus.py $(MULTI30K)
+	@$(PEERS)/python bench/tmx.py $(MULTI30K)
+	@$(PEERS)/python bench/adapting.py $(MULTI30K) $(BENCH)
 
 bench-data: all peers ## Time tokenizing beside tiktoken, and prepare 45 million rows. Needs 8 GB of disk
 	@scripts/setup.sh text bench

@@ -7,7 +7,7 @@ set -euo pipefail
 declare -A needs=(
     [build]="gcc:command:cc libc6-dev:file:/usr/include/stdio.h cmake:command:cmake pkg-config:command:pkg-config
              libjansson-dev:library:jansson libutf8proc-dev:library:libutf8proc libxxhash-dev:library:libxxhash
-             libyaml-dev:library:yaml-0.1 zlib1g-dev:library:zlib libzstd-dev:library:libzstd
+             libexpat1-dev:library:expat libyaml-dev:library:yaml-0.1 zlib1g-dev:library:zlib libzstd-dev:library:libzstd
              liblzma-dev:library:liblzma libpcre2-dev:library:libpcre2-8 libmd-dev:library:libmd
              libbz2-dev:file:/usr/include/bzlib.h libzip-dev:library:libzip libcurl4-openssl-dev:library:libcurl"
     [test]="libcmocka-dev:library:cmocka time:file:/usr/bin/time"
@@ -17,6 +17,8 @@ declare -A needs=(
     [oclgrind]="oclgrind:command:oclgrind"
     [text]="bible-kjv:command:bible"
     [bench]="dict-gcide:file:/usr/share/dictd/gcide.dict.dz time:file:/usr/bin/time"
+    [scripts]="libgtk2.0-common:file:/usr/share/locale/th/LC_MESSAGES/gtk20.mo iso-codes:file:/usr/share/iso-codes
+               libglib2.0-data:file:/usr/share/locale/th/LC_MESSAGES/glib20.mo"
     [lint]="clang-format-14:command:clang-format-14 clang-tidy-14:command:clang-tidy-14 shellcheck:command:shellcheck"
     [fuzz]="clang-14:command:clang-14 libclang-rt-14-dev:file:/usr/share/doc/libclang-rt-14-dev"
     [debootstrap]="debootstrap:file:/usr/sbin/debootstrap git:command:git"

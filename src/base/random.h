@@ -13,7 +13,8 @@ enum random_stream {
     RANDOM_ROTATION = 4,
     RANDOM_SPLIT = 5,
     RANDOM_SAMPLING = 6,
-    RANDOM_VOCABULARY = 7
+    RANDOM_VOCABULARY = 7,
+    RANDOM_MIX = 8
 };
 
 /* The SplitMix64 finaliser. */

@@ -55,7 +55,8 @@ bool generator_read_source(struct generator *generator, snug_error *error) {
     feed_add_source(&model->engine.feed, token_list_span(&generator->sequence));
     feed_run(&model->engine.feed, SEGMENT_DECODE, &(struct run_state){0});
     generator->cached = generator->sequence.count = 0;
-    return token_list_add(&generator->sequence, model->config.start_token, error);
+    const int32_t starts[] = {model->config.start_token, model->config.rules.first_token - 1};
+    return token_list_append(&generator->sequence, starts, 1 + (starts[1] >= 0), error);
 }
 
 static bool compute_logits(struct generator *generator, const snug_observer *observer, snug_error *error) {
@@ -118,7 +119,9 @@ bool generator_sample(struct generator *generator, const struct generation_spec 
             completion->finish = FINISH_END_TOKEN;
             return true;
         }
-        tokenizer_decode(tokenizer, id, &completion->is_joined, &completion->undecoded);
+        if (!is_layout_token(&generator->model->view, id)) {
+            tokenizer_decode(tokenizer, id, &completion->is_joined, &completion->undecoded);
+        }
         drop_withheld(completion->withheld, &completion->undecoded);
         completion->withheld = 0;
         if (!token_list_add(&generator->sequence, id, error) || !token_list_add(&completion->ids, id, error) ||

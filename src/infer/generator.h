@@ -55,7 +55,8 @@ static inline int64_t generator_refill(const struct generator *generator) {
 MUST_CHECK bool generator_set_sequence(struct generator *generator, struct id_span ids, snug_error *error);
 /* Drops all of the sequence but its last `count` tokens. */
 void generator_keep_last(struct generator *generator, int64_t count);
-/* Runs the model's encoder on the sequence, and then restarts the sequence with the decoder's start token. */
+/* Runs the model's encoder on the sequence, and then restarts the sequence with the decoder's start token, and the
+ * forced first token if the model has one. */
 MUST_CHECK bool generator_read_source(struct generator *generator, snug_error *error);
 
 /* Adds tokens to the sequence and to `completion`, until one of the reasons of `enum finish`. With FINISH_STOPPED it

@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "data/template/writer.h"
 #include "data/tokenizer/encoder_pool.h"
+#include "data/tokenizer/languages.h"
 #include "infer/translator.h"
 #include "os/system.h"
 #include "runtime/check/check.h"
@@ -38,6 +39,22 @@ bool bind_tokenizers(struct model_config *config, const struct tokenizers *token
     }
     config->joined = (struct joined_vocabulary){tokenizers->union_count, tokenizers->source_ids, source->unknown_token};
     return check_vocabulary_fits(tokenizers->target.token_count, config, path, error);
+}
+
+bool bind_languages(struct model_config *config, struct tokenizers *tokenizers, snug_error *error) {
+    const char **codes[LANGUAGES] = {&config->input.source_language, &config->input.target_language};
+    const struct language_choice choice = {{*codes[0], *codes[1]}, config->family->starts_targets};
+    if (config->family->has_encoder && !tokenizers_choose_languages(tokenizers, &choice, error)) {
+        return false;
+    }
+    for (enum language side = 0; side < LANGUAGES; side++) {
+        *codes[side] = tokenizers->languages[side] ? tokenizers->codes[side].text : *codes[side];
+    }
+    if (tokenizers->languages[LANGUAGE_SOURCE]) {
+        config->rules.first_token = tokenizers->first_target;
+        config->start_token = tokenizers->decoder_start ? tokenizers->decoder_start - 1 : config->start_token;
+    }
+    return true;
 }
 
 bool loaded_model_open(struct loaded_model *model, const char *name, const char *tokenizer,
@@ -102,6 +119,7 @@ bool loaded_model_load(struct loaded_model *model, const struct inference_spec *
     if ((spec->answers && !chat_sources_read(&model->chat, &choice, error)) || !plan(model, spec, observer, error) ||
         !tokenizers_load(&model->tokenizers, tokenizer, error) ||
         !bind_tokenizers(config, &model->tokenizers, tokenizer, error) ||
+        !bind_languages(config, &model->tokenizers, error) ||
         !generation_config_choose_eos(&model->generation, config, tokenizer, &model->tokenizers.target, error) ||
         !generation_config_bind(&model->generation, &model->tokenizers.target, config, error) ||
         (spec->answers &&

@@ -25,7 +25,8 @@ struct loaded_model {
     struct trained_model files;
     struct model_config config;
     struct generation_config generation;
-    struct path tokenizer_path; /* the tokenizer.json that the model uses */
+    struct path tokenizer_path;        /* the tokenizer.json that the model uses */
+    struct label languages[LANGUAGES]; /* owns the codes that `config.input` starts with */
     struct tokenizers tokenizers;
     struct chat_sources chat;
     struct chat_layout layout;
@@ -64,3 +65,6 @@ MUST_CHECK bool check_vocabulary_fits(int64_t tokens, const struct model_config 
  * the union of the two vocabularies with which the model is saved. */
 MUST_CHECK bool bind_tokenizers(struct model_config *config, const struct tokenizers *tokenizers, const char *path,
                                 snug_error *error);
+/* Lays an encoder-decoder's sources and targets out for the languages of `config->input`, and makes its decoder begin
+ * with the target's. The input format then has the codes as the model spells them. */
+MUST_CHECK bool bind_languages(struct model_config *config, struct tokenizers *tokenizers, snug_error *error);

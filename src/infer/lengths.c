@@ -33,7 +33,7 @@ struct length_sample {
 };
 
 static struct span detokenize(struct length_sample *sample, const struct tokenizer *tokenizer, struct id_span ids) {
-    decode_ids(tokenizer, ids, -1, &sample->decoded);
+    decode_ids(tokenizer, ids, NULL, &sample->decoded);
     buffer_clear(&sample->text);
     utf8_move_complete(&sample->text, &sample->decoded, true);
     return buffer_span(&sample->text);
@@ -54,7 +54,8 @@ static bool measure_texts(struct length_sample *sample, const struct store *stor
     sample->source_sentences[sample->count] = (int32_t)sentence_count(source);
     sample->bytes[LANGUAGE_SOURCE][sample->count] = (double)source.length;
     bool ok = buffer_check(&sample->decoded, error) && buffer_check(&sample->text, error);
-    struct id_span target = {sample->ids + place.source_tokens, place.target_tokens - 1};
+    struct id_span target = ids_from((struct id_span){sample->ids + place.source_tokens, place.target_tokens - 1},
+                                     tokenizers->first_target > 0);
     sample->bytes[LANGUAGE_TARGET][sample->count] = (double)detokenize(sample, &tokenizers->target, target).length;
     return ok && buffer_check(&sample->decoded, error) && buffer_check(&sample->text, error);
 }

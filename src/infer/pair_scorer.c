@@ -5,11 +5,11 @@
 #include "data/store/pairs.h"
 #include "data/template/enclosure.h"
 
-static bool score_translation(void *context, struct span text, bool ends_line, snug_error *error) {
+static bool score_translation(void *context, const struct translated_part *part, snug_error *error) {
     struct pair_scorer *scorer = context;
     struct buffer *hypothesis = &scorer->hypothesis;
-    buffer_append(hypothesis, text.text, text.length);
-    if (!ends_line) {
+    buffer_append(hypothesis, part->text.text, part->text.length);
+    if (!part->ends_line) {
         return true;
     }
     struct span references[MAX_REFERENCES];
@@ -60,8 +60,9 @@ static bool score_answers(struct pair_scorer *scorer, const struct document_piec
 static bool score_pair(struct pair_scorer *scorer, const struct document_piece *piece, snug_error *error) {
     struct prompt_encoder *prompt = &scorer->translator.prompt;
     struct token_list *target = &scorer->target;
+    const int32_t starts[] = {prompt->view->config->start_token, prompt->view->tokenizers->first_target - 1};
     if (!prompt_encode(prompt, 0, piece->fields[0], error) ||
-        !token_list_add(target, prompt->view->config->start_token, error) ||
+        !token_list_append(target, starts, 1 + (starts[1] >= 0), error) ||
         !encode(prompt->encoders.of[LANGUAGE_TARGET], piece->fields[1], target, error)) {
         return false;
     }

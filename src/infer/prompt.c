@@ -3,6 +3,7 @@
 
 #include "data/template/enclosure.h"
 #include "data/template/plain_pairs.h"
+#include "data/tokenizer/languages.h"
 
 bool prompt_encoder_open(struct prompt_encoder *prompt, const struct model_view *view, snug_error *error) {
     const struct tokenizers *tokenizers = view->tokenizers;
@@ -68,11 +69,21 @@ void drop_withheld(char withheld, struct buffer *answer) {
     }
 }
 
-void decode_ids(const struct tokenizer *tokenizer, struct id_span ids, int32_t skipped, struct buffer *bytes) {
+bool is_layout_token(const struct model_view *view, int32_t id) {
+    const struct model_config *config = view->config;
+    const struct tokenizers *tokenizers = view->tokenizers;
+    return config->family->has_encoder &&
+           (id == config->start_token || id + 1 == config->pad_token || id + 1 == config->begin_token ||
+            id + 1 == tokenizers->first_target ||
+            (tokenizers->languages[LANGUAGE_TARGET] && is_language_token(&tokenizers->target, id)));
+}
+
+void decode_ids(const struct tokenizer *tokenizer, struct id_span ids, const struct model_view *view,
+                struct buffer *bytes) {
     bool is_joined = true;
     buffer_clear(bytes);
     for (int64_t i = 0; i < ids.count; i++) {
-        if (ids.ids[i] < tokenizer->token_count && ids.ids[i] != skipped) {
+        if (ids.ids[i] < tokenizer->token_count && !(view && is_layout_token(view, ids.ids[i]))) {
             tokenizer_decode(tokenizer, ids.ids[i], &is_joined, bytes);
         }
     }

@@ -29,5 +29,10 @@ MUST_CHECK bool prompt_encode_chat(struct prompt_encoder *prompt, struct span co
 /* Removes from the start of an answer the space that was `withheld` from its prompt, since the user has written it. */
 void drop_withheld(char withheld, struct buffer *answer);
 
-/* Replaces `bytes` by what `ids` stand for. It leaves out the id `skipped`, and ids that the tokenizer lacks. */
-void decode_ids(const struct tokenizer *tokenizer, struct id_span ids, int32_t skipped, struct buffer *bytes);
+/* Whether an encoder-decoder's token only lays its output out, as those of the start, of padding and of languages do.
+ */
+bool is_layout_token(const struct model_view *view, int32_t id);
+/* Replaces `bytes` by what `ids` stand for. It leaves out ids that the tokenizer lacks, and the layout tokens of
+ * `view`, which may be NULL. */
+void decode_ids(const struct tokenizer *tokenizer, struct id_span ids, const struct model_view *view,
+                struct buffer *bytes);

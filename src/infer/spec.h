@@ -5,9 +5,15 @@
 #include "infer/sampler.h"
 #include "runtime/resources.h"
 
+/* The values of --keep-placeholders. */
+enum placeholder_rule { PLACEHOLDERS_AUTO, PLACEHOLDERS_KEPT, PLACEHOLDERS_IGNORED };
+
 /* How sources are translated by beam search, and how the translations are scored. */
 struct search_spec {
     int beam;
+    int n_best; /* how many translations of each source are wanted, from 1 to `beam` */
+    bool shows_scores;
+    enum placeholder_rule placeholders;
     double length_penalty;
     int64_t max_tokens; /* the limit on a translation; negative for a limit that follows the source's length */
     int64_t context;    /* the longest source, in tokens; 0 for the context that the model was loaded with */

@@ -6,18 +6,29 @@
  */
 #pragma once
 
+#include "infer/masking.h"
 #include "infer/prompt.h"
 #include "infer/search.h"
 
-/* Receives each line's translation, in one piece or several. */
-typedef bool translation_handler(void *context, struct span text, bool ends_line, snug_error *error);
+/* A translation of a line, or of a part of it. */
+struct translated_part {
+    struct span text;
+    double score; /* see struct hypothesis; 0 for a part that was not searched */
+    bool is_searched;
+    int rank; /* among the n best, from 0. A part's translations come in this order */
+    bool ends_line;
+};
+
+typedef bool translation_handler(void *context, const struct translated_part *part, snug_error *error);
 
 enum { MAX_WAITING_PARTS = 1024 };
 
 struct line_part {
-    bool has_source; /* false for a blank part, which is not searched */
+    bool has_source; /* false for a part that is not searched as it is: a blank one, or one of placeholders alone */
+    bool has_masked; /* it is searched with its placeholders masked (masking.h), after that */
     char withheld;   /* see prompt_encoder */
     bool ends_line;
+    int64_t kept_bytes; /* the length of its text in `kept`, if it has placeholders */
 };
 
 /* A zeroed translator is closed. */
@@ -32,12 +43,17 @@ struct translator {
     void *handler_context;
     struct line_part parts[MAX_WAITING_PARTS]; /* the parts of lines that wait for the batch to fill */
     int64_t part_count;
-    struct buffer bytes; /* the decoded bytes of one translation, before they are checked as UTF-8 */
-    struct buffer text;
-    bool inside_line;    /* the last piece of input did not end its line */
-    bool has_text;       /* some of the current output line has been handed on */
-    int64_t long_lines;  /* lines that were longer than the context */
-    int64_t split_lines; /* lines that fit the context, but were cut to resemble the sources of training */
+    struct buffer bytes;   /* the decoded bytes of one translation, before they are checked as UTF-8 */
+    struct buffer decoded; /* that translation as UTF-8 */
+    struct buffer text;    /* what is handed on */
+    bool keeps_placeholders;
+    struct masking masking;
+    struct buffer kept;         /* the texts of the waiting parts that have placeholders */
+    struct token_list unmasked; /* the ids of a part, while those of its masked form are made */
+    bool inside_line;           /* the last piece of input did not end its line */
+    bool has_text;              /* some of the current output line has been handed on */
+    int64_t long_lines;         /* lines that were longer than the context */
+    int64_t split_lines;        /* lines that fit the context, but were cut to resemble the sources of training */
 };
 
 /* `view` and `spec` must outlast the translator. Call translator_close whether or not this succeeds. */

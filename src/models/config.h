@@ -14,6 +14,7 @@ enum {
     MAX_CONTEXT = 1 << 20,
     MAX_VOCABULARY = 1 << 22,
     MAX_BEAM = 256,
+    MAX_LENGTH_PENALTY = 10,
     MAX_END_TOKENS = 32,
     MAX_LONG_ROPE_PAIRS = 128,
 };
@@ -75,7 +76,7 @@ struct input_format {
     const char *source_field;
     const char *target_field;
     const char *text_field;
-    const char *source_language;
+    const char *source_language; /* these two are kept in tokenizer_config.json */
     const char *target_language;
     const char *template_args; /* the chat template's variables, as a JSON object */
     bool has_targets;          /* the data were pairs or conversations, rather than plain texts */
@@ -86,6 +87,7 @@ struct input_format {
      * sentence ends for translation. Both are 0 if sources must not be split. */
     int source_tokens;
     int source_sentences;
+    bool keeps_lines_whole; /* the user has given a context, so only a source that exceeds it is split */
     int target_tokens; /* the longest target, if targets exceeded the default length limit of beam search; else 0 */
 };
 

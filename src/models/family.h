@@ -75,6 +75,7 @@ struct family {
     bool has_encoder;
     bool translates;      /* its models are made for translation, and not for any task */
     bool pads_with_start; /* its start token also serves as its padding and its BOS token */
+    bool starts_targets;  /* a target begins with the BOS token, as a source does */
     bool takes_two_vocabularies;
     bool has_two_segmenters; /* sources and targets share their tokens, but are cut into them by two SentencePiece
                                 models */

@@ -25,7 +25,8 @@ static bool choose_precision(const struct device *device, const struct resource_
     }
     if (resources->ignores_int8) {
         report(observer, SNUG_EVENT_WARNING,
-               "--precision int8 is only for training, so this runs in fp32. To save memory, give --quantize int8.");
+               "--precision int8 is for training, scoring and translating, so this runs in fp32. To save memory, give "
+               "--quantize int8.");
     }
     if (!device_has_type(device, *precision)) {
         return FAIL(error, SNUG_INVALID,
@@ -33,7 +34,7 @@ static bool choose_precision(const struct device *device, const struct resource_
                     device->name, device->detail, half_is_faster ? "fp16" : "fp32");
     }
     if (type_is_half(*precision) && resources->purpose == PLAN_DECODE) {
-        report(observer, SNUG_EVENT_WARNING, "decoding is always in fp32. To save memory, give --quantize.");
+        report(observer, SNUG_EVENT_WARNING, "decoding is never in 16 bits. To save memory, give --quantize.");
     } else if (type_is_half(*precision) && !half_is_faster &&
                !(*precision == TYPE_BF16 && device_multiplies_bf16(device))) {
         report(observer, SNUG_EVENT_WARNING, "%s saves memory but no time on %s, which %s.", precision_name(*precision),

@@ -19,7 +19,7 @@ struct resource_spec {
     bool chooses_precision;         /* use mixed precision in place of `precision` if the device is faster in it */
     enum int8_rule int8_rule;       /* for `chooses_precision` */
     enum int8_rule lora_int8_rule;  /* the same if the run had LoRA, which a plan may suggest */
-    bool ignores_int8;              /* the user asked for int8, which only training has */
+    bool ignores_int8;              /* the user asked for int8, which gains nothing on one token at a time */
     enum value_type precision;      /* of matrix products */
     enum value_type frozen_type;    /* of the weights that LoRA freezes: TYPE_F32, or a quantized type */
     enum recompute_rule recompute;

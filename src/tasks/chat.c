@@ -63,12 +63,12 @@ static struct path describe(const struct store *store, const struct model_config
         format_count(store->tokens[SUBSET_TRAIN] + store->tokens[SUBSET_VALID]).text);
 }
 
-/* An example ends at the next id with MARK_FIRST. Reading wraps around at the stream's end, so the first example's mark
- * ends the last example. */
+/* An example ends at the next id with MARK_FIRST. Reading wraps around at the stream's end, so a mark follows
+ * the last example too. */
 static bool score_validation(struct scorer *scorer, struct validation_stream *stream, int64_t targets,
                              snug_error *error) {
     struct id_span example = {scorer->window, 0};
-    for (int64_t at = 0; targets > 0 && at <= stream->store->tokens[SUBSET_VALID]; at++) {
+    for (int64_t at = 0; targets > 0 && at <= stream->tokens; at++) {
         if (at % VALIDATION_PIECE == 0 && !validation_stream_read(stream, at, error)) {
             return false;
         }

@@ -50,8 +50,10 @@ static bool append_pair(struct record_encoder *encoder, const struct fragment *s
     struct id_span opening = missing_start(token_list_span(&source->bos_ids), source_ids);
     struct id_span closing = missing_end(source_eos_ids(source), source_ids);
     struct id_span end = missing_end((struct id_span){&encoder->setup.tokenizers->target.eos_token, 1}, target_ids);
+    const int32_t first = encoder->setup.tokenizers->first_target - 1;
+    struct id_span start = missing_start((struct id_span){&first, first >= 0}, target_ids);
     int64_t given = opening.count + source_ids.count + closing.count;
-    int64_t targets = target_ids.count + end.count;
+    int64_t targets = start.count + target_ids.count + end.count;
     bool is_empty = sides[0].id_count == 0 || sides[1].id_count == 0;
     if (sides->subset == SUBSET_VALID) {
         return record_encoder_index(encoder, SUBSET_VALID, given, targets, 0, error);
@@ -68,6 +70,7 @@ static bool append_pair(struct record_encoder *encoder, const struct fragment *s
            record_encoder_write(encoder, SUBSET_TRAIN, opening.ids, opening.count, error) &&
            record_encoder_write(encoder, SUBSET_TRAIN, source_ids.ids, source_ids.count, error) &&
            record_encoder_write(encoder, SUBSET_TRAIN, closing.ids, closing.count, error) &&
+           record_encoder_write(encoder, SUBSET_TRAIN, start.ids, start.count, error) &&
            record_encoder_write(encoder, SUBSET_TRAIN, target_ids.ids, target_ids.count, error) &&
            record_encoder_write(encoder, SUBSET_TRAIN, end.ids, end.count, error);
 }

@@ -64,6 +64,7 @@ double scorer_standard_error(const struct scorer *scorer) {
 }
 
 bool validation_stream_read(struct validation_stream *stream, int64_t first, snug_error *error) {
-    stream->has_failed = !store_read(stream->store, SUBSET_VALID, first, VALIDATION_PIECE, stream->ids, error);
+    stream->has_failed =
+        !store_read(stream->store, SUBSET_VALID, stream->first + first, VALIDATION_PIECE, stream->ids, error);
     return !stream->has_failed && may_continue(stream->observer, error);
 }

@@ -43,9 +43,11 @@ enum { VALIDATION_PIECE = 256 };
 struct validation_stream {
     const struct store *store;
     const snug_observer *observer;
+    int64_t first;   /* where the corpus that is validated on starts */
+    int64_t tokens;  /* how many it has */
     bool has_failed; /* the store could not be read, as opposed to a stop by the observer */
     int32_t ids[VALIDATION_PIECE];
 };
 
-/* Fills `ids` from position `first` on. Fails with SNUG_STOPPED if the observer asks to stop. */
+/* Fills `ids` from position `first` of the corpus on. Fails with SNUG_STOPPED if the observer asks to stop. */
 MUST_CHECK bool validation_stream_read(struct validation_stream *stream, int64_t first, snug_error *error);

@@ -84,10 +84,15 @@ static void append_figures(struct buffer *summary, const json_t *line) {
                                        "perplexity", "bleu",          "chrf"};
     bool is_validation = json_text_is(line, "event", "eval") || json_text_is(line, "event", "baseline");
     const char *group = is_validation ? "validation" : "train";
-    for (int i = 0; i < COUNT_OF(keys); i++) {
-        const json_t *figure = json_object_get(line, keys[i]);
-        if (json_is_number(figure)) {
-            append_figure(summary, format_label("%s/%s", group, keys[i]).text, json_number_value(figure));
+    const json_t *corpora = json_object_get(line, "corpora");
+    for (size_t corpus = 0; corpus <= json_array_size(corpora); corpus++) {
+        const json_t *figures = corpus > 0 ? json_array_get(corpora, corpus - 1) : line;
+        struct label section = format_label("%s%s%s", group, corpus > 0 ? "-" : "", json_text_or(figures, "name", ""));
+        for (int i = 0; i < COUNT_OF(keys); i++) {
+            const json_t *figure = json_object_get(figures, keys[i]);
+            if (json_is_number(figure)) {
+                append_figure(summary, format_label("%s/%s", section.text, keys[i]).text, json_number_value(figure));
+            }
         }
     }
     double seconds = json_number_value(json_object_get(line, "seconds"));

@@ -2,14 +2,23 @@
 #include "train/validation.h"
 
 #include "base/observer.h"
+#include "data/store/mix.h"
 #include "data/store/pairs.h"
 #include "infer/pair_scorer.h"
 
-static bool validate_loss(struct validator *validator, struct validation *result, snug_error *error) {
-    struct validation_stream stream = {validator->store, validator->folder->observer};
+/* The share of each corpus's validation data that is scored. */
+static double share_of(const struct validator *validator) {
+    return (double)validator->targets / (double)validator->spec->targets;
+}
+
+static bool validate_loss(struct validator *validator, const struct stored_corpus *corpus, struct validation *result,
+                          snug_error *error) {
+    struct validation_stream stream = {validator->store, validator->folder->observer,
+                                       corpus->start.tokens[SUBSET_VALID], corpus->size.tokens[SUBSET_VALID]};
+    int64_t targets = max64(1, llround(share_of(validator) * (double)corpus_validation_targets(corpus)));
     struct scorer scorer;
     bool ok = scorer_open(&scorer, validator->model.feed, validator->model.request->context, error) &&
-              validator->task->score_validation(&scorer, &stream, validator->targets, error) &&
+              validator->task->score_validation(&scorer, &stream, targets, error) &&
               scorer_finish(&scorer, &result->loss, error);
     validator->input_failed = stream.has_failed;
     result->loss_error = scorer_standard_error(&scorer);
@@ -17,23 +26,19 @@ static bool validate_loss(struct validator *validator, struct validation *result
     return ok;
 }
 
-static bool validate_translations(struct validator *validator, const char *name, struct validation *result,
-                                  json_t *json, snug_error *error) {
-    struct path folder = run_path(validator->folder, RUN_PREDICTIONS_NAME);
-    struct path path = path_format("%s/%s.txt", folder.text, name);
-    struct file file = {0};
-    double share = (double)validator->targets / (double)validator->spec->targets;
-    int64_t pairs = (int64_t)ceil(share * (double)store_validation_pairs(validator->store));
+static bool validate_translations(struct validator *validator, const struct stored_corpus *corpus,
+                                  struct file *predictions, struct validation *result, json_t *json,
+                                  snug_error *error) {
+    int64_t pairs = (int64_t)ceil(share_of(validator) * (double)corpus->size.pairs[SUBSET_VALID]);
     struct pair_scorer scorer;
     bool ok =
-        pair_scorer_open(&scorer, &validator->model, &validator->spec->search, validator->folder->observer, error) &&
-        folder_create(folder.text, error) && file_open(&file, path_unfinished(path.text).text, FILE_CREATE, error);
-    scorer.predictions = &file;
+        pair_scorer_open(&scorer, &validator->model, &validator->spec->search, validator->folder->observer, error);
+    scorer.predictions = predictions;
     scorer.expected_pairs = pairs;
     ok = ok &&
-         store_read_validation(validator->store, pairs, pair_scorer_add, &scorer, &validator->input_failed, error) &&
-         pair_scorer_finish(&scorer, &result->loss, error) && file_sync(&file, error) &&
-         folder_move(file.path, path.text, error) && scores_put(&scorer.scores, json, error);
+         store_read_validation(validator->store, corpus->start.pairs[SUBSET_VALID], pairs, pair_scorer_add, &scorer,
+                               &validator->input_failed, error) &&
+         pair_scorer_finish(&scorer, &result->loss, error) && scores_put(&scorer.scores, json, error);
     if (ok && scorer.pairs_without_loss > 0 && !validator->has_validated) {
         report(
             validator->folder->observer, SNUG_EVENT_WARNING,
@@ -44,11 +49,86 @@ static bool validate_translations(struct validator *validator, const char *name,
     result->chrf = scores_chrf(&scorer.scores);
     result->loss_error = scorer_standard_error(&scorer.loss);
     result->bleu_error = scores_bleu_error(&scorer.scores);
+    pair_scorer_close(&scorer);
+    return ok;
+}
+
+static struct label scores_text(struct validation validation) {
+    struct label scores = format_label("  BLEU %.2f  chrF %.2f", validation.bleu, validation.chrf);
+    return format_label("loss %.4f  perplexity %.5g%s", validation.loss, exp(validation.loss),
+                        isnan(validation.bleu) ? "" : scores.text);
+}
+
+/* Gives each corpus that has validation data its share of the mean. One that is not trained on has none, unless all are
+ * so. */
+static void weigh(const struct stored_corpus *corpora, int count, double *shares) {
+    double total = 0;
+    for (int is_even = 0; is_even < 2 && total == 0; is_even++) {
+        for (int i = 0; i < count; i++) {
+            total += shares[i] = corpus_validation_targets(&corpora[i]) == 0 ? 0
+                                 : is_even                                   ? 1
+                                                                             : corpus_importance(&corpora[i]);
+        }
+    }
+    for (int i = 0; i < count; i++) {
+        shares[i] /= total;
+    }
+}
+
+static bool note_set(struct validator *validator, const char *name, struct validation scores, json_t *sets,
+                     snug_error *error) {
+    json_t *json = json_pack("{so so}", "name", json_lossy_string(name), "loss", json_finite_or_null(scores.loss));
+    buffer_print(&validator->sets_text, "\n  %-12s %s", name, scores_text(scores).text);
+    return (json_array_append_new(sets, json) == 0 || FAIL_NO_MEMORY(error)) &&
+           buffer_check(&validator->sets_text, error) &&
+           (isnan(scores.bleu) || (json_put(json, "bleu", json_real(scores.bleu), error) &&
+                                   json_put(json, "chrf", json_real(scores.chrf), error)));
+}
+
+/* `scores` gets the keys that follow the loss. */
+static bool validate_corpora(struct validator *validator, struct file *predictions, struct validation *mean,
+                             json_t *scores, snug_error *error) {
+    struct stored_corpus corpora[MAX_CORPORA];
+    double shares[MAX_CORPORA];
+    const int count = store_corpora(validator->store, corpora);
+    json_t *sets = json_array();
+    bool ok = true;
+    weigh(corpora, count, shares);
+    buffer_clear(&validator->sets_text);
+    *mean = (struct validation){0};
+    for (int i = 0; ok && i < count; i++) {
+        struct validation own = {NAN, NAN, NAN};
+        ok = corpus_validation_targets(&corpora[i]) == 0 ||
+             ((predictions ? validate_translations(validator, &corpora[i], predictions, &own, scores, error)
+                           : validate_loss(validator, &corpora[i], &own, error)) &&
+              (count == 1 || note_set(validator, corpora[i].name, own, sets, error)));
+        if (shares[i] > 0) {
+            *mean = (struct validation){mean->loss + shares[i] * own.loss, mean->bleu + shares[i] * own.bleu,
+                                        mean->chrf + shares[i] * own.chrf,
+                                        hypot(mean->loss_error, shares[i] * own.loss_error),
+                                        hypot(mean->bleu_error, shares[i] * own.bleu_error)};
+        }
+    }
+    ok = ok && (count == 1 || ((!predictions || (json_put(scores, "bleu", json_real(mean->bleu), error) &&
+                                                 json_put(scores, "chrf", json_real(mean->chrf), error))) &&
+                               json_put(scores, "corpora", json_incref(sets), error)));
+    json_decref(sets);
+    return ok;
+}
+
+static bool validate_into_file(struct validator *validator, const char *name, struct validation *result, json_t *scores,
+                               snug_error *error) {
+    struct path folder = run_path(validator->folder, RUN_PREDICTIONS_NAME);
+    struct path path = path_format("%s/%s.txt", folder.text, name);
+    struct file file = {0};
+    bool ok = folder_create(folder.text, error) &&
+              file_open(&file, path_unfinished(path.text).text, FILE_CREATE, error) &&
+              validate_corpora(validator, &file, result, scores, error) && file_sync(&file, error) &&
+              folder_move(file.path, path.text, error);
     if (!ok && file.is_open) {
         folder_discard(file.path);
     }
     file_close(&file);
-    pair_scorer_close(&scorer);
     return ok;
 }
 
@@ -66,8 +146,8 @@ bool validator_run(struct validator *validator, const char *name, struct validat
                    snug_error *error) {
     json_t *scores = json_object();
     *result = (struct validation){NAN, NAN, NAN};
-    bool ok = (validator->task->translates ? validate_translations(validator, name, result, scores, error)
-                                           : validate_loss(validator, result, error)) &&
+    bool ok = (validator->task->translates ? validate_into_file(validator, name, result, scores, error)
+                                           : validate_corpora(validator, NULL, result, scores, error)) &&
               json_put(json, "loss", json_finite_or_null(result->loss), error) &&
               json_put(json, "perplexity", json_finite_or_null(exp(result->loss)), error) &&
               (json_object_update(json, scores) == 0 || FAIL_NO_MEMORY(error)) &&
@@ -77,8 +157,7 @@ bool validator_run(struct validator *validator, const char *name, struct validat
     return ok;
 }
 
-struct label validation_text(const struct validator *validator, struct validation validation) {
-    struct label scores = format_label("  BLEU %.2f  chrF %.2f", validation.bleu, validation.chrf);
-    return format_label("validation loss %.4f  perplexity %.5g%s%s", validation.loss, exp(validation.loss),
-                        isnan(validation.bleu) ? "" : scores.text, validation_overlap_text(validator).text);
+struct path validation_text(const struct validator *validator, struct validation validation) {
+    return path_format("validation %s%s%s", scores_text(validation).text, validation_overlap_text(validator).text,
+                       buffer_text(&validator->sets_text));
 }

@@ -16,14 +16,18 @@ struct validator {
     int64_t targets;    /* target tokens to validate on: the spec's, or fewer to keep a deadline */
     bool has_validated; /* the run has validated before, and has warned about the data then */
     bool input_failed;  /* the last validation failed because its data could not be read */
+    struct buffer
+        sets_text; /* a line for each corpus of the last validation, if there are several; the owner frees it */
 };
 
-/* Runs one validation, and adds its figures to `json`. Translations are saved as predictions/NAME.txt. */
+/* Runs one validation, and adds its figures to `json`. Translations are saved as predictions/NAME.txt. Several corpora
+ * are scored apart, and the result is the mean of their scores, weighted as they are in training. */
 MUST_CHECK bool validator_run(struct validator *validator, const char *name, struct validation *result, json_t *json,
                               snug_error *error);
 
-/* Such as "validation loss 2.1000  perplexity 8.1662", followed by BLEU, chrF and the overlap if there are any. */
-struct label validation_text(const struct validator *validator, struct validation validation);
+/* Such as "validation loss 2.1000  perplexity 8.1662", followed by BLEU, chrF and the overlap if there are any, and by
+ * the scores of the corpora in the last validation. */
+struct path validation_text(const struct validator *validator, struct validation validation);
 
 /* If the user named validation files, each score is reported with the overlap: the share of the validation data that is
  * also in the training data. These two functions give it as text and as a field of `json`, or do nothing if it was not

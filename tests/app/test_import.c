@@ -109,11 +109,15 @@ TEST(a_null_turns_a_default_off_and_only_adam_is_adam) {
     assert_contains(run_file, "params.optimizer: AdamW is used");
 }
 
-TEST(subword_models_give_way_to_a_learned_vocabulary) {
+TEST(a_sentencepiece_model_is_used_and_a_bpe_model_gives_way_to_a_learned_vocabulary) {
     const char *run_file = imported(DATA " source_vocabulary: v.txt, target_vocabulary: v.txt, source_tokenization: "
                                          "{mode: none, sp_model_path: a.model}}\n");
+    assert_contains(run_file, "source-tokenization: a.model");
+    assert_contains(run_file, "source-vocabulary: v.txt");
+    run_file = imported(DATA " source_vocabulary: v.txt, target_vocabulary: v.txt, source_tokenization: "
+                             "{mode: aggressive, bpe_model_path: a.codes}}\n");
     assert_null(strstr(run_file, "source-vocabulary:"));
-    assert_contains(run_file, "data.target_vocabulary: snug reads no BPE or SentencePiece model");
+    assert_contains(run_file, "and no BPE model, so it learns subwords");
 }
 
 TEST(what_is_no_configuration_is_refused) {

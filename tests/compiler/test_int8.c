@@ -74,7 +74,7 @@ TEST(every_wide_product_is_in_int8_with_its_adapter_and_takes_no_more_memory) {
     }
 }
 
-TEST(an_int8_run_resumes_to_the_same_bytes_on_any_threads_and_is_evaluated_in_fp32) {
+TEST(an_int8_run_resumes_to_the_same_bytes_on_any_threads_and_generates_in_fp32) {
     write_text("a.txt", make_prose(1, 9000, 300));
     write_text("b.txt", make_prose(2, 900, 300));
     snug_ok(TRAIN "--valid b.txt --steps 6 --threads 1 --precision int8 --best none --out whole");
@@ -83,9 +83,11 @@ TEST(an_int8_run_resumes_to_the_same_bytes_on_any_threads_and_is_evaluated_in_fp
     snug_ok(TRAIN "--valid b.txt --steps 6 --threads 1 --precision fp32 --best none --out wide");
     assert_true(same_files("whole/model/model.safetensors", "parts/model/model.safetensors"));
     assert_false(same_files("whole/model/model.safetensors", "wide/model/model.safetensors"));
-    struct process evaluated = snug_ok("eval --model parts/model --data b.txt --precision int8");
-    assert_contains(evaluated.err, "only for training");
-    assert_string_equal(evaluated.out, snug_ok("eval --model parts/model --data b.txt").out);
+    struct process generated =
+        snug_ok("generate --model parts/model --prompt a --temperature 0 --max-tokens 8 --precision int8");
+    assert_contains(generated.err, "so this runs in fp32");
+    assert_string_equal(generated.out,
+                        snug_ok("generate --model parts/model --prompt a --temperature 0 --max-tokens 8").out);
 }
 
 TEST(int8_is_advised_on_a_card_without_tensor_cores_but_is_not_its_default) {

@@ -85,7 +85,9 @@ static void batches(char **words) {
         require(tokenizers_load(&tokenizers, store.tokenizers[LANGUAGES].path, &error));
         settings.config.start_token = tokenizers.target.start_token;
     }
-    const struct batching batching = resolve_batching(&settings, store_data_size(&store));
+    struct data_size size;
+    require(store_data_size(&store, settings.options.context.integer, &size, &error));
+    const struct batching batching = resolve_batching(&settings, size);
     struct loader *loader = loader_create(&store, &batching, 1, 0, &error);
     require(loader != NULL);
     for (int64_t update = 0, first = 0; update < integer(words[1]); update++) {

@@ -9,11 +9,13 @@ import os
 import re
 import shutil
 import subprocess
+import textwrap
 
 import pytest
 from chats import make_tokenizer
 from conftest import ROOT, run, snug, write_lines
 from models import make_model
+from translators import make_translator
 
 COMMAND = re.compile(r"^    (?:\$ )?((?:echo .* \| |mpirun .* )?snug [a-z-].*?)(?: +# .*)?$", re.MULTILINE)
 # options.md and planning.md hold snug's own output, which test_commands and test_guide check.
@@ -27,6 +29,7 @@ MODELS = {
     "HuggingFaceTB/SmolLM2-135M-Instruct": "smollm2",
     "Qwen/Qwen2.5-7B": "qwen2",
 }
+TRANSLATORS = {"Helsinki-NLP/opus-mt-fr-en": "marian", "facebook/nllb-200-distilled-600M": "nllb"}
 SMALL = "--layers 1 --width 64 --heads 2 --context 32"
 SHAPE = r" --(layers|width|heads|context) \S+"
 LENGTH = r" --(minutes|epochs|steps) \S+"
@@ -35,7 +38,7 @@ LAUNCHER = "mpirun.openmpi --allow-run-as-root --oversubscribe --mca oob_tcp_if_
 FLAG = re.compile(r"(?<![\w-])--[a-z][\w-]*")
 # The flags of other programs that the manual mentions, by the page that may mention them.
 FOREIGN_FLAGS = {
-    "exporting.md": {"--output_dir", "--chat-template-kwargs"},
+    "exporting.md": {"--chat-template-kwargs"},
     "gpu-check.md": {"--opencl-device", "--sequences", "--time-scale", "--rehearsal"},
     "library.md": {"--cflags", "--libs"},
     "memory.md": {"--long"},
@@ -60,7 +63,7 @@ def shrink(command):
     if command.split()[:3] == RESUMING:
         return f"{command} --steps 3"
     if re.search("snug (train|bench)", command):
-        command = command if "--model" in command else re.sub(SHAPE, "", command) + " " + SMALL
+        command = command if re.search("--model|adapt.yml", command) else re.sub(SHAPE, "", command) + " " + SMALL
         command += " --steps 2"
     return command
 
@@ -86,6 +89,13 @@ def reader_folder(tmp_path_factory, corpus):
     write_lines(folder / "pairs.jsonl", [json.dumps({"question": line, "answer": "yes"}) for line in lines[:60]])
     chats = [[{"role": role, "content": line} for role in ["user", "assistant"]] for line in lines[:60]]
     write_lines(folder / "chats.jsonl", [json.dumps({"messages": chat}) for chat in chats])
+    units = (
+        f"<tu><tuv xml:lang='fr'><seg>{x[::-1]}</seg></tuv><tuv xml:lang='en'><seg>{x}</seg></tuv></tu>"
+        for x in lines[:200]
+    )
+    write_lines(folder / "memory.tmx", ["<tmx version='1.4'><header srclang='fr'/><body>", *units, "</body></tmx>"])
+    run_file = re.search(r"^    model: .*?\n\n", (ROOT / "docs" / "adapting.md").read_text(), re.MULTILINE | re.DOTALL)
+    (folder / "adapt.yml").write_text(textwrap.dedent(run_file[0]))
     (folder / "config.yml").write_text(OPENNMT)
     snug(
         "train", "--arch=gpt-tiny", *SMALL.split(), "--data", folder / "books.txt", "--steps=2", "--out", folder / "run"
@@ -98,9 +108,14 @@ def hub_cache(tmp_path_factory, corpus):
     """A Hugging Face cache with a tiny random model under each hub name that the manual uses."""
     folder = tmp_path_factory.mktemp("hub")
     tokenizer = make_tokenizer("smollm2", corpus, folder / "tokenizer")
-    for name, family in MODELS.items():
+    for name, family in (MODELS | TRANSLATORS).items():
         repository = folder / f"models--{name.replace('/', '--')}"
-        make_model(family, repository / "snapshots" / ("0" * 40), tokenizer)
+        snapshot = repository / "snapshots" / ("0" * 40)
+        snapshot.mkdir(parents=True)
+        if name in TRANSLATORS:
+            make_translator(family, snapshot)
+        else:
+            make_model(family, snapshot, tokenizer)
         (repository / "refs").mkdir()
         (repository / "refs" / "main").write_text("0" * 40)
     return folder

@@ -53,6 +53,12 @@ static bool accepts_archive(struct span input) {
     return peeks("a.zip", "", input);
 }
 
+static bool accepts_tmx(struct span input) {
+    peeks("a", "--source-language en --target-language pt-BR --bad-records skip", input);
+    peeks("a.tmx", "--text-field {de}:{fr} --bad-records skip", input);
+    return peeks("a.tmx", "", input);
+}
+
 static bool use_tokenizer(const struct tokenizer *tokenizer) {
     struct encoder *encoder = encoder_create(tokenizer, &failure);
     struct token_list ids = {0};
@@ -83,6 +89,14 @@ static bool accepts_tokenizer(struct span input) {
     return ok;
 }
 
+static bool accepts_sentencepiece(struct span input) {
+    struct tokenizer tokenizer = {0};
+    write_bytes("a.model", input.text, input.length);
+    bool ok = accepted_or_blamed(tokenizer_load(&tokenizer, "a.model", &failure) && use_tokenizer(&tokenizer));
+    tokenizer_free(&tokenizer);
+    return ok;
+}
+
 /* Reads a tensor as if a model's configuration called for exactly the shape that the file states. */
 static bool read_tensor(const struct safetensors *file, const char *name, const json_t *sizes) {
     struct tensor_shape shape = {json_array_size(sizes) == 1 ? 1 : 2, 1, 1};
@@ -95,6 +109,18 @@ static bool read_tensor(const struct safetensors *file, const char *name, const 
     int64_t count = shape.rows * shape.columns;
     return safetensors_find(file, name, shape, &tensor, &failure) &&
            safetensors_read(tensor, 0, count, scratch_memory(count, sizeof(float)), &failure);
+}
+
+static bool reads_all_tensors(const char *path) {
+    struct safetensors file;
+    bool ok = safetensors_open(&file, path, &failure);
+    const char *name = NULL;
+    json_t *entry = NULL;
+    json_object_foreach (file.header, name, entry) {
+        ok = ok && read_tensor(&file, name, json_object_get(entry, "shape"));
+    }
+    safetensors_close(&file);
+    return accepted_or_blamed(ok);
 }
 
 /* An input that starts with a brace is taken as a safetensors header, and gets a length before it and some data after
@@ -111,14 +137,12 @@ static bool accepts_safetensors(struct span input) {
     struct safetensors file;
     accepted_or_blamed(safetensors_open(&file, "a" INDEX_SUFFIX, &failure));
     safetensors_close(&file);
-    bool ok = safetensors_open(&file, "a.safetensors", &failure);
-    const char *name = NULL;
-    json_t *entry = NULL;
-    json_object_foreach (file.header, name, entry) {
-        ok = ok && read_tensor(&file, name, json_object_get(entry, "shape"));
-    }
-    safetensors_close(&file);
-    return accepted_or_blamed(ok);
+    return reads_all_tensors("a.safetensors");
+}
+
+static bool accepts_pytorch(struct span input) {
+    write_bytes("a.bin", input.text, input.length);
+    return reads_all_tensors("a.bin");
 }
 
 static void try_generation_config(struct span input) {
@@ -129,6 +153,7 @@ static void try_generation_config(struct span input) {
     accepted_or_blamed(
         generation_config_read(&generation, &(struct trained_model){.folder = {"."}}, &config, &failure) &&
         affixes_create(&affixes, config.input.prefix, config.input.source_field, &failure));
+    accepted_or_blamed(generation_config_read_rules(&(struct trained_model){.folder = {"."}}, &config, NULL, &failure));
     affixes_free(&affixes);
     generation_config_free(&generation);
     assert_ok(folder_remove("generation_config.json", &failure));
@@ -213,7 +238,10 @@ static bool accepts_template(struct span input) {
 const struct target targets[] = {{"csv", accepts_csv},
                                  {"json", accepts_json},
                                  {"archive", accepts_archive},
+                                 {"tmx", accepts_tmx},
                                  {"tokenizer", accepts_tokenizer},
+                                 {"sentencepiece", accepts_sentencepiece},
+                                 {"pytorch", accepts_pytorch},
                                  {"safetensors", accepts_safetensors},
                                  {"configuration", accepts_configuration},
                                  {"run-file", accepts_run_file},

@@ -93,6 +93,12 @@ void check_families_follow_the_cpu(const char *device) {
     for (int i = 0; i < COUNT_OF(runs); i++) {
         check_follows_the_cpu(device, runs[i][0], runs[i][1], 20);
     }
+    static const char *const translators[] = {"bart-base", "opus-mt", "mbart-large-50", "nllb-200-600m", "mt5-small"};
+    for (int i = 0; i < (gpu_reach() == REACH_ALL ? COUNT_OF(translators) : 1); i++) {
+        check_follows_the_cpu(device, translators[i],
+                              path_format("--arch %s --heads 2 --beam 2 " TINY PAIRS VALID_PAIRS, translators[i]).text,
+                              4);
+    }
     for (int i = 0; i < (gpu_reach() == REACH_ALL ? COUNT_OF(recent) : 1); i++) {
         write_text("arch.json", path_format("{\"model_type\": \"%s\", \"num_hidden_layers\": 2, \"hidden_size\": 32, "
                                             "\"intermediate_size\": 40, \"num_attention_heads\": 2, "

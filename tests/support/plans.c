@@ -32,7 +32,8 @@ static void draw_tuning(uint64_t key, struct model_config *config) {
 
 struct model_config random_shape(uint64_t *key) {
     static const char *const names[] = {"gpt-tiny",     "transformer-tiny", "flan-t5-small", "t5-small",
-                                        "qwen2.5-0.5b", "gemma-3-270m",     "phi-4-mini",    "olmo-2-1b"};
+                                        "qwen2.5-0.5b", "gemma-3-270m",     "phi-4-mini",    "olmo-2-1b",
+                                        "opus-mt",      "mbart-large-50"};
     struct model_config config = shape_named(names[draw(key, 0, COUNT_OF(names) - 1)]);
     config.layers = (int)draw(key, 1, 4);
     config.heads = (int)draw(key, 1, 4);

@@ -144,14 +144,29 @@ static bool peek_examples(struct peeking *peeking, snug_options options, snug_er
     return ok;
 }
 
-snug_status snug_peek(const snug_options *options, const snug_observer *observer, snug_error *error) {
+static bool peek_corpus(const snug_options *options, const snug_observer *observer, snug_error *error) {
     struct peeking peeking = {.display = display_create(options->all.integer, observer),
                               .shows_all = options->all.integer};
     bool ok =
-        options_require(options, COMMAND_PEEK, error) &&
         (options->source_field.known == options->target_field.known ||
          FAIL(error, SNUG_INVALID, "a pair needs both --source-field and --target-field.")) &&
         (options->model.known || options->tokenizer.known ? peek_examples : peek_records)(&peeking, *options, error);
     display_free(&peeking.display);
+    return ok;
+}
+
+snug_status snug_peek(const snug_options *options, const snug_observer *observer, snug_error *error) {
+    snug_options common = *options;
+    struct corpus_list list = {0};
+    bool ok = options_require(options, COMMAND_PEEK, error) && corpus_list_open(&list, &common, error);
+    for (int i = 0; ok && i < corpus_count(&list); i++) {
+        const snug_options own = corpus_options(&list, &common, i);
+        bool is_trained = list.count == 0 || list.entries[i].weight != 0;
+        if (list.count > 0 && is_trained) {
+            report(observer, SNUG_EVENT_NOTE, "The corpus %s:", list.entries[i].name.text);
+        }
+        ok = !is_trained || peek_corpus(&own, observer, error);
+    }
+    corpus_list_free(&list);
     return status_of(ok, error);
 }

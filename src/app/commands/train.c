@@ -92,20 +92,24 @@ static bool bind_vocabulary(struct run *run, snug_error *error) {
     }
     bool ok = tokenizers_load(&run->tokenizers, path, error) && bind_tokenizers(config, &run->tokenizers, path, error);
     config->start_token = run->settings.options.model.known ? config->start_token : run->tokenizers.target.start_token;
-    return ok;
+    return ok && description_bind_languages(&run->settings, &run->store, &run->tokenizers, error);
 }
 
 /* Resolves all that depends on the data. The spec does not change after this. */
 static bool complete_spec(struct run *run, snug_error *error) {
     struct settings *settings = &run->settings;
     const snug_options *recorded = run->recording.recorded;
-    const struct data_size size = store_data_size(&run->store);
+    struct data_size size;
     int64_t valid_targets = wants_validation(&settings->options) ? store_target_tokens(&run->store, SUBSET_VALID) : 0;
+    if (!store_data_size(&run->store, settings->options.context.integer, &size, error)) {
+        return false;
+    }
     if (size.targets <= 0) {
         return FAIL(error, SNUG_INVALID, "%s does not say how many tokens its pairs have.", run->store.path.text);
     }
     report(run->observer, SNUG_EVENT_NOTE, "Data     %s",
            settings->task->describe(&run->store, &settings->config, valid_targets).text);
+    mix_report(&run->store, &size, settings->options.context.integer, run->observer);
     if (!bind_vocabulary(run, error) || !description_complete(settings, &run->store, &run->tokenizers, error) ||
         !resolve_train_spec(&run->spec, settings, size, valid_targets, error)) {
         return false;
@@ -206,7 +210,9 @@ static bool run_loop(struct run *run, double command_began_at, snug_error *error
                                 .observer = run->observer,
                                 .hooks = {recording_write_all, recording_write_ending, &run->recording},
                                 .started_at = command_began_at - run->record.seconds};
-    return train_loop(&training, error);
+    bool ok = train_loop(&training, error);
+    buffer_free(&validator.sets_text);
+    return ok;
 }
 
 static bool train(struct ranks *ranks, const void *options, const snug_observer *observer, snug_error *error) {

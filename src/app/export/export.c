@@ -1,5 +1,6 @@
 /* snug_export: writes a trained model, with its adapter merged in, as a folder for transformers, a GGUF file, or a
- * folder for Ollama. */
+ * folder for Ollama or CTranslate2. */
+#include "app/export/ct2_vocabulary.h"
 #include "app/export/gguf_chat.h"
 #include "app/export/gguf_tokenizer.h"
 #include "app/export/modelfile.h"
@@ -7,20 +8,26 @@
 #include "base/observer.h"
 #include "infer/pretrained/model_card.h"
 #include "infer/pretrained/model_folder.h"
+#include "models/formats/ct2.h"
 #include "models/formats/gguf.h"
 #include "os/folder.h"
 #include "os/system.h"
 
 /* The values of --format, in the order in which the option table lists their words. */
-enum export_format { EXPORT_AUTO, EXPORT_FOLDER, EXPORT_GGUF, EXPORT_OLLAMA };
-static const char *const format_names[] = {[EXPORT_FOLDER] = "hf", [EXPORT_GGUF] = "gguf", [EXPORT_OLLAMA] = "ollama"};
+enum export_format { EXPORT_AUTO, EXPORT_FOLDER, EXPORT_GGUF, EXPORT_OLLAMA, EXPORT_CT2 };
+/* The value of --quantize that follows those of enum gguf_quantization. */
+enum { QUANTIZE_FOR_CT2 = GGUF_MOSTLY_Q4_K_M + 1 };
+static const char *const format_names[] = {
+    [EXPORT_FOLDER] = "hf", [EXPORT_GGUF] = "gguf", [EXPORT_OLLAMA] = "ollama", [EXPORT_CT2] = "ct2"};
 static const struct sealed_format ollama_format = {"snug ollama model", 1};
+static const struct sealed_format ct2_format = {"snug ctranslate2 model", 1};
 
 /* What is to be written. */
 struct target {
     struct path path;
     enum export_format format;
-    struct gguf_mix mix; /* a folder for transformers is not quantized, and has the mix's type */
+    struct gguf_mix mix;    /* a folder for transformers is not quantized, and has the mix's type */
+    bool has_int8_matrices; /* for CTranslate2 */
     int threads;
 };
 
@@ -30,14 +37,22 @@ static const char *type_name(struct gguf_mix mix) {
     return mix.quantization == GGUF_UNQUANTIZED ? plain[mix.type] : quantized[mix.quantization];
 }
 
+static const char *target_type_name(const struct target *target) {
+    return target->has_int8_matrices ? "int8" : type_name(target->mix);
+}
+
 /* Sets the target's type, and how the weights are rounded to it (see models/formats/precision.h). A type that is asked
  * for by name is rounded to as PyTorch does it. */
 static void choose_precision(struct exporter *exporter, struct target *target, int64_t precision) {
     static const enum stored_type types[] = {
         [PRECISION_FP32] = STORED_F32, [PRECISION_BF16] = STORED_BF16, [PRECISION_FP16] = STORED_F16};
     bool is_quantized = target->mix.quantization != GGUF_UNQUANTIZED;
-    target->mix.type = precision != PRECISION_AUTO ? types[precision] : is_quantized ? STORED_F16 : exporter->own_type;
-    bool returns_to_base = exporter->is_off_grid && !is_quantized && target->mix.type == exporter->own_type;
+    target->mix.type = precision != PRECISION_AUTO    ? types[precision]
+                       : target->format == EXPORT_CT2 ? STORED_F32
+                       : is_quantized                 ? STORED_F16
+                                                      : exporter->own_type;
+    bool returns_to_base = exporter->is_off_grid && !is_quantized && target->format != EXPORT_CT2 &&
+                           target->mix.type == exporter->own_type;
     exporter->merged.rounds_stochastically = returns_to_base && precision == PRECISION_AUTO;
     if (returns_to_base && precision != PRECISION_AUTO) {
         report(exporter->merged.observer, SNUG_EVENT_WARNING,
@@ -60,16 +75,24 @@ static bool check_has_room(const char *path, int64_t bytes, snug_error *error) {
 static bool finish_folder(struct sealed_writer *folder, const struct exporter *exporter, const struct target *target,
                           snug_error *error) {
     bool is_for_ollama = target->format == EXPORT_OLLAMA;
+    bool is_for_ct2 = target->format == EXPORT_CT2;
     json_t *history = model_history_read(&exporter->model, error);
-    const struct model_card card = {.kind = is_for_ollama ? CARD_OLLAMA : CARD_MODEL,
+    const struct model_card card = {.kind = is_for_ollama ? CARD_OLLAMA
+                                            : is_for_ct2  ? CARD_CT2
+                                                          : CARD_MODEL,
                                     .config = &exporter->merged.config,
                                     .origin = &exporter->model,
                                     .history = history,
-                                    .exported_as = type_name(target->mix),
-                                    .is_quantized = target->mix.quantization != GGUF_UNQUANTIZED,
+                                    .exported_as = target_type_name(target),
+                                    .is_quantized =
+                                        target->mix.quantization != GGUF_UNQUANTIZED || target->has_int8_matrices,
                                     .is_chat = exporter->is_chat};
     bool ok = history && model_card_add(folder, &card, error) &&
-              sealed_commit(folder, is_for_ollama ? &ollama_format : &model_format, history, error);
+              sealed_commit(folder,
+                            is_for_ollama ? &ollama_format
+                            : is_for_ct2  ? &ct2_format
+                                          : &model_format,
+                            history, error);
     json_decref(history);
     return ok;
 }
@@ -98,6 +121,19 @@ static bool export_folder(struct exporter *exporter, const struct target *target
               model_folder_add_companions(&folder, &exporter->model, error) &&
               merged_save(merged, type, &folder, WEIGHTS_NAME, error) &&
               finish_folder(&folder, exporter, target, error);
+    sealed_end(&folder);
+    return ok;
+}
+
+/* The folder has the tokenizer's files too, so that it is all that a server needs. */
+static bool export_ct2(struct exporter *exporter, const struct target *target, int64_t *bytes, snug_error *error) {
+    const struct ct2_types types = {target->mix.type, target->has_int8_matrices};
+    struct sealed_writer folder = {0};
+    bool ok = ct2_measure(&exporter->merged, types, bytes, error) && check_has_room(target->path.text, *bytes, error) &&
+              sealed_begin(&folder, target->path.text, error) && ct2_add_vocabulary(&folder, exporter, error) &&
+              tokenizers_copy(&folder, exporter->tokenizer_path.text, error) &&
+              model_folder_add_companions(&folder, &exporter->model, error) &&
+              ct2_save(&exporter->merged, types, &folder, error) && finish_folder(&folder, exporter, target, error);
     sealed_end(&folder);
     return ok;
 }
@@ -165,18 +201,26 @@ static bool check_is_free(const char *path, const char *model, bool is_folder, s
 }
 
 static bool resolve_target(struct target *target, const snug_options *options, snug_error *error) {
-    *target = (struct target){.path = path_format("%s", option_text(&options->destination)),
-                              .format = (enum export_format)options->format.integer,
-                              .mix.quantization = (enum gguf_quantization)options->stored_quantization.integer,
-                              .threads = options->threads.integer > 0 ? (int)options->threads.integer
-                                                                      : system_default_threads()};
+    const bool is_int8 = options->stored_quantization.integer == QUANTIZE_FOR_CT2;
+    *target = (struct target){
+        .has_int8_matrices = is_int8,
+        .path = path_format("%s", option_text(&options->destination)),
+        .format = (enum export_format)options->format.integer,
+        .mix.quantization = is_int8 ? GGUF_UNQUANTIZED : (enum gguf_quantization)options->stored_quantization.integer,
+        .threads = options->threads.integer > 0 ? (int)options->threads.integer : system_default_threads()};
     char *path = target->path.text;
     for (size_t length = strlen(path); length > 1 && path[length - 1] == '/';) {
         path[--length] = '\0';
     }
     bool is_quantized = target->mix.quantization != GGUF_UNQUANTIZED;
     if (target->format == EXPORT_AUTO) {
-        target->format = is_quantized || path_has_suffix(path, ".gguf") ? EXPORT_GGUF : EXPORT_FOLDER;
+        target->format = is_quantized || path_has_suffix(path, ".gguf") ? EXPORT_GGUF
+                         : is_int8                                      ? EXPORT_CT2
+                                                                        : EXPORT_FOLDER;
+    }
+    if (target->format == EXPORT_CT2 ? is_quantized : is_int8) {
+        return FAIL(error, SNUG_INVALID,
+                    "--format ct2 takes --quantize int8, and GGUF takes --quantize q8_0 or q4_k_m.");
     }
     if (is_quantized && target->format == EXPORT_FOLDER) {
         return FAIL(error, SNUG_INVALID,
@@ -199,11 +243,11 @@ static bool report_export(const struct exporter *exporter, const struct target *
                           snug_error *error) {
     const char *path = target->path.text;
     struct path text = path_format(
-        "Wrote %s, with %s of %s weights%s.%s", path, format_bytes((double)bytes).text, type_name(target->mix),
+        "Wrote %s, with %s of %s weights%s.%s", path, format_bytes((double)bytes).text, target_type_name(target),
         exporter->merged.config.lora.rank > 0 ? " and the adapter merged in" : "",
         target->format == EXPORT_OLLAMA ? "\nTo add it to Ollama, run this in that folder: ollama create NAME" : "");
     json_t *json = json_pack("{so ss ss sI}", "path", json_lossy_string(path), "format", format_names[target->format],
-                             "type", type_name(target->mix), "weight_bytes", (json_int_t)bytes);
+                             "type", target_type_name(target), "weight_bytes", (json_int_t)bytes);
     return report_with_json(exporter->merged.observer, SNUG_EVENT_RESULT, text.text, json, error);
 }
 
@@ -222,6 +266,7 @@ snug_status snug_export(const snug_options *options, const snug_observer *observ
         choose_precision(&exporter, &target, options->stored_precision.integer);
         note_text_only(&exporter.merged);
         ok = (target.format == EXPORT_FOLDER ? export_folder(&exporter, &target, &bytes, error)
+              : target.format == EXPORT_CT2  ? export_ct2(&exporter, &target, &bytes, error)
                                              : export_gguf(&exporter, &target, &bytes, error)) &&
              report_export(&exporter, &target, bytes, error);
     }

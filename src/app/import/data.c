@@ -7,9 +7,9 @@
 
 /* The tokenization of the source or the target, as the configuration gives it. */
 struct tokenization {
-    struct label text;       /* the value for --source-tokenization or --target-tokenization; may be empty */
+    struct path text;        /* the value for --source-tokenization or --target-tokenization; may be empty */
     const char *unread_path; /* the YAML file that the setting names, if it was not found */
-    bool needs_subwords;     /* the setting asks for a BPE or SentencePiece model */
+    bool needs_subwords;     /* the setting asks for subwords that snug cannot make */
 };
 
 static bool is_subword_key(const char *key) {
@@ -22,7 +22,8 @@ static void apply_tokenization(struct conversion *conversion, const char *key, j
     struct word_rules rules;
     json_t *support = json_object();
     if (word_rules_from_yaml(&rules, configuration, support, &conversion->failure)) {
-        tokenization->text = word_rules_text(&rules);
+        const char *model = rules.sentencepiece.text;
+        tokenization->text = path_format("%s", *model ? model : word_rules_text(&rules).text);
     }
     const char *name = NULL;
     json_t *disposition = NULL;
@@ -68,7 +69,8 @@ static struct label tokenization_key(struct conversion *conversion, const char *
 static void convert_side(struct conversion *conversion, const char *side, const char *key,
                          const struct tokenization *tokenization, bool learns) {
     struct label option = format_label("%s-tokenization", side);
-    const char *reason = "snug reads no BPE or SentencePiece model, and learns subwords of its own";
+    const char *reason =
+        "snug reads a SentencePiece model only with mode none, and no BPE model, so it learns subwords";
     take_setting(conversion, key, NULL);
     if (learns || !(tokenization->text.text[0] || tokenization->unread_path)) {
         resolve_taken(conversion, learns ? KEY_NOT_SUPPORTED : KEY_NOT_NEEDED,
@@ -80,6 +82,10 @@ static void convert_side(struct conversion *conversion, const char *side, const 
         report(conversion->observer, SNUG_EVENT_WARNING, "%s, of %s, was not found. It is read when training starts.",
                tokenization->unread_path, key);
         set_option(conversion, option.text, path.text);
+    } else if (strchr(tokenization->text.text, '.')) {
+        json_t *model = json_lossy_string(tokenization->text.text);
+        set_paths(conversion, option.text, model);
+        json_decref(model);
     } else {
         set_option(conversion, option.text, tokenization->text.text);
     }

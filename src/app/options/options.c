@@ -145,7 +145,7 @@ bool option_set(snug_options *options, const struct option_row *row, const char 
                   : option_parse(row, text, &parsed, error);
     option->texts = parsed.texts;
     if (!ok) {
-        if (error->status == SNUG_INVALID) {
+        if (error->status == SNUG_INVALID && !row->is_corpus) {
             error_prepend(error, "%s%s ", dashes, row->name);
             error_append(error, ", not '%.60s'.", text);
             suggest_value(options, row, text, dashes, error);

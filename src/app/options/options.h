@@ -40,13 +40,15 @@ struct snug_options {
     enum command command;
     int takes; /* `enum command` bits: the command accepts the rows that have any of them */
     char command_name[16];
-    bool resumes; /* --out has a checkpoint, and omitted options were filled in from that run's run.yml */
+    bool resumes;            /* --out has a checkpoint, and omitted options were filled in from that run's run.yml */
+    bool has_paired_corpora; /* the first corpus of --corpora has been found to hold pairs */
     struct option config, hyp, ref, runs;
     struct option arch, model, context, dropout, dropout_after, layers, width, heads, ffn, vocab_size, vocabularies,
         tie_embeddings;
     struct option data, source, target, data_format, text_field, source_field, target_field, header, documents,
         encoding;
-    struct option data_kind, bad_records, alignment, all, chat, chat_template, template_args, system;
+    struct option corpora, clean, flagged, source_language, target_language, data_kind, bad_records, alignment, all,
+        chat, chat_template, template_args, system;
     struct option tokenizer, add_tokens, source_vocabulary, target_vocabulary, source_tokenization, target_tokenization;
     struct option valid, valid_source, valid_target, valid_share, eval_every, best, patience, min_improvement;
     struct option batch_tokens, batch_examples, optimizer, beta1, beta2, learning_rate, schedule, warmup, weight_decay;
@@ -54,7 +56,7 @@ struct snug_options {
     struct option lora, lora_alpha, lora_dropout, lora_targets, freeze, quantize, quantize_embeddings;
     struct option steps, tokens, epochs, minutes;
     struct option prompt, max_tokens, temperature, top_k, top_p, repetition_penalty;
-    struct option beam, length_penalty, prefix, bleu_tokenize;
+    struct option beam, n_best, scores, placeholders, length_penalty, prefix, bleu_tokenize;
     struct option precision, device, threads, memory, host_memory, micro_batch_tokens, recompute, offload, spill_dir;
     struct option parallel, timeout;
     struct option hardware, host, price, profile;
@@ -122,6 +124,7 @@ struct option_row {
     bool is_side;              /* it names the source or the target of sentence pairs */
     bool is_per_device;        /* training takes a comma-separated value per device; a list of sizes goes in `texts` */
     bool repeats;              /* it may be given several times, and each adds to `texts` */
+    bool is_corpus;            /* each value is a YAML mapping that describes a corpus (corpus.h) */
     bool is_large;             /* its number may end in k, M, B or T */
 };
 
@@ -167,7 +170,7 @@ static inline bool options_give_length(const snug_options *options) {
 }
 
 static inline bool options_name_data(const snug_options *options) {
-    return options->data.known || options->source.known || options->target.known;
+    return options->data.known || options->source.known || options->target.known || options->corpora.known;
 }
 
 /* Whether snug is to choose the architecture. */

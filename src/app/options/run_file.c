@@ -44,8 +44,60 @@ static struct path beside_file(const struct loader *loader, const char *path) {
     return strcmp(path, ".") == 0 ? folder : path_join(folder.text, path);
 }
 
+/* Appends a value of a corpus, or a list of them, with its paths resolved. `row` is NULL for a key that is no option.
+ */
+static void append_corpus_value(struct buffer *text, const struct loader *loader, const struct option_row *row,
+                                const yaml_node_t *node, bool may_be_list) {
+    if (node->type == YAML_SEQUENCE_NODE && may_be_list) {
+        buffer_print(text, "[");
+        for (const yaml_node_item_t *item = node->data.sequence.items.start; item < node->data.sequence.items.top;
+             item++) {
+            append_corpus_value(text, loader, row, yaml_document_get_node(loader->document, *item), false);
+            buffer_print(text, ", ");
+        }
+        buffer_print(text, "]");
+    } else if (!scalar_of(node) || is_null(node)) {
+        buffer_print(text, "%s", scalar_of(node) ? "null" : "{a: b}");
+    } else {
+        struct path path = beside_file(loader, scalar_of(node));
+        yaml_append_scalar(
+            text, span_of(row && option_is_path(row, scalar_of(node), path.text) ? path.text : scalar_of(node)));
+    }
+}
+
+/* A corpus is a mapping, which the option takes as text. */
+static bool load_corpus(struct loader *loader, const struct option_row *row, const yaml_node_t *node,
+                        snug_error *error) {
+    loader->line = node->start_mark.line + 1;
+    if (node->type != YAML_MAPPING_NODE) {
+        return FAIL(error, SNUG_INVALID, "%s takes a list of mappings, such as '- {data: manual.tmx, weight: 3}'.",
+                    row->name);
+    }
+    struct buffer text = {0};
+    bool ok = true;
+    buffer_print(&text, "{");
+    for (const yaml_node_pair_t *pair = node->data.mapping.pairs.start; ok && pair < node->data.mapping.pairs.top;
+         pair++) {
+        const char *key = scalar_of(yaml_document_get_node(loader->document, pair->key));
+        struct label start = format_label(" \"%.60s\": ", key ? key : "");
+        ok = (key && !strpbrk(key, "\"\\") && !strstr(buffer_text(&text), start.text)) ||
+             FAIL(error, SNUG_INVALID, "a corpus has the key '%.60s' twice, or that is no key.", key ? key : "");
+        buffer_print(&text, "%s", start.text);
+        append_corpus_value(&text, loader, key ? option_lookup(COMMAND_TRAIN, key) : NULL,
+                            yaml_document_get_node(loader->document, pair->value), true);
+        buffer_print(&text, ",");
+    }
+    buffer_print(&text, "}");
+    ok = ok && buffer_check(&text, error) && option_set(loader->options, row, text.data, "", error);
+    buffer_free(&text);
+    return ok;
+}
+
 static bool load_scalar(struct loader *loader, const struct option_row *row, const yaml_node_t *node,
                         snug_error *error) {
+    if (row->is_corpus) {
+        return load_corpus(loader, row, node, error);
+    }
     if (!scalar_of(node)) {
         return FAIL(error, SNUG_INVALID, "%s takes %s.", row->name,
                     row->type == OPTION_PATHS ? "a path or a list of paths" : "a single value");
@@ -238,8 +290,8 @@ void options_append_run_file(struct buffer *text, const snug_options *options) {
         bool has_value = option->known || (row->default_value && row->exclusive_group == EXCLUSIVE_NONE);
         if (option == &options->out) {
             buffer_print(text, "out: .\n");
-        } else if (has_value) {
-            buffer_print(text, "%s: ", row->name);
+        } else if (has_value && option != &options->flagged) {
+            buffer_print(text, "%s:%s", row->name, row->is_corpus ? "" : " ");
             option_append_value(text, row, option);
             buffer_print(text, "\n");
         }

@@ -76,7 +76,7 @@ const struct option_row option_table[] = {
      "does the source's embedding. By default as the architecture has it, and no for --arch auto."},
 
     {"data", FIELD(data), OPTION_PATHS, READERS, "PATH...", .resume = RESUME_SAME_CONTENT, EXCLUSIVE_DATA, .group = "Data",
-     .help = "The dataset: text, CSV, TSV, JSON, JSON Lines or Parquet files, plain or compressed with gzip, bzip2, "
+     .help = "The dataset: text, CSV, TSV, JSON, JSON Lines, Parquet or TMX files, plain or compressed with gzip, bzip2, "
      "zstd or xz; folders or zip archives of such files; or - for standard input. Training also takes the token store "
      "that snug prepare wrote."},
     {"source", FIELD(source), OPTION_PATHS, PAIRS | TRANSLATE, "FILE...", .resume = RESUME_SAME_CONTENT, EXCLUSIVE_DATA,
@@ -84,7 +84,11 @@ const struct option_row option_table[] = {
     {"target", FIELD(target), OPTION_PATHS, PAIRS, "FILE...", .resume = RESUME_SAME_CONTENT, EXCLUSIVE_DATA,
      .is_side = true, .help = "The translations of --source, file for file and line for line. In snug eval, one source "
      "file may have several, as references."},
-    {"data-format", FIELD(data_format), OPTION_CHOICE, READERS, "auto|text|csv|tsv|json|parquet", "auto",
+    {"corpora", FIELD(corpora), OPTION_TEXT, TRAIN | PEEK, "MAPPING", .resume = RESUME_SAME_CONTENT, EXCLUSIVE_DATA,
+     .repeats = true, .is_corpus = true, .help = "One of several corpora to mix, such as '{data: manual.tmx, weight: 3}'; "
+     "in a run file, a list of them. Each has its files, and may have a name, a weight, validation files, and its own options "
+     "for reading, such as fields and a prefix. Each is validated apart."},
+    {"data-format", FIELD(data_format), OPTION_CHOICE, READERS, "auto|text|csv|tsv|json|parquet|tmx", "auto",
      .help = "The format of the data files. By default a file's name decides, or else its first lines."},
     {"data-kind", FIELD(data_kind), OPTION_CHOICE, READERS, "auto|records|prose|code|all", "auto",
      .help = "Which kind of files to read from a folder or a zip archive. By default the kind that makes up 90% of the "
@@ -101,6 +105,11 @@ const struct option_row option_table[] = {
     {"prefix", FIELD(prefix), OPTION_TEXT, PAIRS | TRANSLATE | GENERATE, "TEXT", .help = "Text to put before each "
      "source, such as a T5 task prefix or a tag for the target language. A trained model remembers its prefix, and '' "
      "turns that off. A decoder-only model's --prompt gets a prefix only from this option."},
+    {"source-language", FIELD(source_language), OPTION_TEXT, PAIRS | TRANSLATE | GENERATE, "CODE", .help = "The language "
+     "of the sources, such as de, de-DE or deu_Latn. It chooses the side of a TMX file, and the language token of a "
+     "multilingual model. By default the language that the model was made or trained for."},
+    {"target-language", FIELD(target_language), OPTION_TEXT, PAIRS | TRANSLATE | GENERATE, "CODE", .help = "The language "
+     "to translate into. It takes the values of --source-language."},
     {"chat", FIELD(chat), OPTION_CHOICE, (MODELS & ~CHAT) | PEEK, SWITCH_CHOICES, "false", .help = "Format prompts and "
      "answers with the model's chat template. Data files that hold chats imply it."},
     {"chat-template", FIELD(chat_template), OPTION_NAME_OR_PATH, MODELS | PEEK, "NAME", .resume = RESUME_SAME_CONTENT,
@@ -121,10 +130,15 @@ const struct option_row option_table[] = {
     {"alignment", FIELD(alignment), OPTION_CHOICE, PAIRS | SCORE, "check|trust", "check", .resume = RESUME_UPDATES,
      .help = "With check, parallel files are refused if their lines seem shifted against each other. With trust, they "
      "are used as they are."},
+    {"clean", FIELD(clean), OPTION_TEXT, TRAIN, "FLAWS", "auto", .earlier_value = "none", .help = "Which flawed training "
+     "pairs of a translation model to drop: none, all, or any of repeats, copies and lengths, separated by commas. All "
+     "three are counted in any case. By default copies,lengths."},
+    {"write-flagged", FIELD(flagged), OPTION_PATH, TRAIN, "FILE", .resume = RESUME_IGNORED, .help = "Write the pairs "
+     "that have one of the flaws of --clean to this new file, as JSON Lines."},
     {"all", FIELD(all), OPTION_CHOICE, PEEK, SWITCH_CHOICES, "false", .help = "Show every document in full, and not "
      "only the start of the first five."},
     {"tokenizer", FIELD(tokenizer), OPTION_PATH_OR_HUB, MODELS | PEEK | TOKENIZE, "PATH", .resume = RESUME_SAME_CONTENT,
-     .help = "A tokenizer.json, its folder, or org/name[@REVISION] on the Hugging Face hub. By default the model's "
+     .help = "A tokenizer.json or a SentencePiece model, its folder, or org/name[@REVISION] on the Hugging Face hub. By default the model's "
      "own. For an --arch, snug trains a tokenizer on the data."},
     {"add-tokens", FIELD(add_tokens), OPTION_TEXT, TRAIN | PEEK, "TOKENS", .help = "Tokens to add to the vocabulary, "
      "separated by commas, such as '<think>,</think>'. Their rows of the embedding and the output layer are trained, "
@@ -135,8 +149,8 @@ const struct option_row option_table[] = {
      .help = "An OpenNMT-tf vocabulary file for the target language, in place of a tokenizer."},
     {"source-tokenization", FIELD(source_tokenization), OPTION_MODE_OR_PATH, TRAIN, "MODE",
      .resume = RESUME_SAME_CONTENT, .help = "How source text is split into the words of --source-vocabulary: space "
-     "(the default), conservative, aggressive or char, with switches as in aggressive,joiner_annotate; or an OpenNMT "
-     "tokenization file in YAML."},
+     "(the default), conservative, aggressive or char, with switches as in aggressive,joiner_annotate; an OpenNMT "
+     "tokenization file in YAML; or a SentencePiece model."},
     {"target-tokenization", FIELD(target_tokenization), OPTION_MODE_OR_PATH, TRAIN, "MODE",
      .resume = RESUME_SAME_CONTENT, .help = "How target text is split into the words of --target-vocabulary. It takes "
      "the values of --source-tokenization."},
@@ -264,10 +278,17 @@ const struct option_row option_table[] = {
      "was trained on longer targets gets their length."},
     {"beam", FIELD(beam), OPTION_INTEGER, SEARCHES, "N", "auto", 1, MAX_BEAM, RESUME_ENDING,
      .help = "The beam size for translation; 1 is greedy decoding. By default the size that the model was trained "
-     "with, or else 4, and 1 for a decoder-only model."},
-    {"length-penalty", FIELD(length_penalty), OPTION_REAL, SEARCHES, "X", "auto", 0, 10, RESUME_ENDING,
+     "with, or its num_beams, or else 4, and 1 for a decoder-only model."},
+    {"length-penalty", FIELD(length_penalty), OPTION_REAL, SEARCHES, "X", "auto", 0, MAX_LENGTH_PENALTY, RESUME_ENDING,
      .help = "In beam search, a translation's log-probability is divided by its length to this power, so higher values "
-     "favour longer translations. By default the value that the model was trained with, or else 1."},
+     "favour longer translations. By default the value that the model was trained with, or its length_penalty, or else 1."},
+    {"n-best", FIELD(n_best), OPTION_INTEGER, TRANSLATE, "N", "1", 1, MAX_BEAM, .help = "Write the N best translations "
+     "of each line, best first, on N lines. The beam is at least N wide."},
+    {"scores", FIELD(scores), OPTION_CHOICE, TRANSLATE, SWITCH_CHOICES, "false", .help = "Start each line with its "
+     "score and ' ||| '. The score is the log-probability, divided as --length-penalty says."},
+    {"keep-placeholders", FIELD(placeholders), OPTION_CHOICE, SEARCHES, "auto|yes|no", "auto", .resume = RESUME_ENDING,
+     .earlier_value = "no", .help = "Whether each placeholder and tag of a source, such as {0}, %s or <b>, must come "
+     "through into its translation. By default yes for a model that translates, and no for one that does another task."},
     {"bleu-tokenize", FIELD(bleu_tokenize), OPTION_CHOICE, TRAIN | EVAL | SCORE, "13a|zh|char|none", "13a",
      .resume = RESUME_ENDING, .group = "Scoring", .help = "How BLEU splits text into words, as sacreBLEU's --tokenize "
      "does."},
@@ -277,7 +298,7 @@ const struct option_row option_table[] = {
 
     {"precision", FIELD(precision), OPTION_CHOICE, MODELS, "auto|fp32|bf16|fp16|int8", "auto", .resume = RESUME_UPDATES,
      .group = "Resources", .help = "Mixed precision: the type of matrix products in training and in evaluating the "
-     "loss. Trained weights stay in fp32. By default bf16 or fp16 for training on a GPU that is faster in 16 bits, "
+     "loss; int8 also serves for translating. Trained weights stay in fp32. By default bf16 or fp16 for training on a GPU that is faster in 16 bits, "
      "int8 for training on a CPU the kinds of model on which it is level with fp32, and otherwise fp32. "
      "int8 is about twice as fast as fp32 on a CPU, and is predicted to be so on a GTX 10 or 16 card."},
     {"device", FIELD(device), OPTION_TEXT, MODELS | DOCTOR, "auto|all|cpu|N|cuda:N|opencl:N", "auto",
@@ -340,15 +361,16 @@ const struct option_row option_table[] = {
      "the final one. Without --save-every, the N checkpoints are spread over the last fifth of the run."},
     {"out", FIELD(destination), OPTION_PATH, EXPORT, "PATH", .resume = RESUME_IGNORED,
      .help = "The folder or file to write. It must not exist yet."},
-    {"format", FIELD(format), OPTION_CHOICE, EXPORT, "auto|hf|gguf|ollama", "auto", .resume = RESUME_IGNORED,
-     .help = "hf writes a folder for transformers, gguf a file for llama.cpp, and ollama a folder with that file and its "
-     "Modelfile. By default gguf if --out ends in .gguf or --quantize is given, and otherwise hf."},
+    {"format", FIELD(format), OPTION_CHOICE, EXPORT, "auto|hf|gguf|ollama|ct2", "auto", .resume = RESUME_IGNORED,
+     .help = "hf writes a folder for transformers, gguf a file for llama.cpp, ollama a folder with that file and its "
+     "Modelfile, and ct2 a folder for CTranslate2. By default what --quantize implies, or gguf if --out ends in .gguf, and "
+     "otherwise hf."},
     {"precision", FIELD(stored_precision), OPTION_CHOICE, EXPORT, "auto|fp32|bf16|fp16", "auto", .resume = RESUME_IGNORED,
      .help = "The type in which to store the weights. By default the model's own type, which for a fine-tuned model or "
-     "an adapter is its base model's. bf16 and fp16 are half the size of fp32."},
-    {"quantize", FIELD(stored_quantization), OPTION_CHOICE, EXPORT, "none|q8_0|q4_k_m", "none", .resume = RESUME_IGNORED,
+     "an adapter is its base model's, and fp32 for ct2. bf16 and fp16 are half the size of fp32."},
+    {"quantize", FIELD(stored_quantization), OPTION_CHOICE, EXPORT, "none|q8_0|q4_k_m|int8", "none", .resume = RESUME_IGNORED,
      .help = "Write a quantized GGUF file, with the types that llama-quantize chooses: q8_0 takes 8.5 bits for a "
-     "weight, and q4_k_m about 5."},
+     "weight, and q4_k_m about 5. int8 is for CTranslate2."},
     {"out", FIELD(page), OPTION_PATH, REPORT, "FILE", .resume = RESUME_IGNORED, .help = "The HTML file to write; an "
      "existing file is replaced only if it is a report. By default standard output, or report.html if standard output "
      "is a terminal."},

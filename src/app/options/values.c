@@ -1,6 +1,7 @@
 /* Parses the values of options from text, and writes them back as YAML. */
 #include "app/options/options.h"
 
+#include "app/options/corpus.h"
 #include "base/numbers.h"
 #include "base/yaml.h"
 #include "models/hub/name.h"
@@ -144,6 +145,9 @@ bool option_parse(const struct option_row *row, const char *text, struct option 
     if (row->type == OPTION_CHOICE) {
         return parse_choice(row, text, &option->integer, error);
     }
+    if (row->is_corpus) {
+        return corpus_entry_add(&option->texts, text, error);
+    }
     if (row->type != OPTION_TEXT && text[0] == '\0') {
         return FAIL(error, SNUG_INVALID, "must name something");
     }
@@ -217,6 +221,10 @@ void option_append_value(struct buffer *text, const struct option_row *row, cons
         append_real(text, option->real);
     } else if (row->type == OPTION_CHOICE) {
         buffer_print(text, "%s", option_choice(row, option->integer).text);
+    } else if (row->is_corpus) {
+        for (int64_t i = 0; i < option->texts.count; i++) {
+            buffer_print(text, "\n  - %s", option->texts.items[i]);
+        }
     } else {
         append_texts(text, row, &option->texts);
     }

@@ -77,7 +77,7 @@ static bool append_translations(struct sampler *sampler, const char *path, snug_
         html_element(sampler->page, "p class=\"quiet\"", path_format("The start of %s.", path).text);
         buffer_print(sampler->page, "<table>");
         html_headings(sampler->page, "source|translation|reference");
-        ok = store_read_validation(&sampler->store, SHOWN_PAIRS, append_pair, sampler, &(bool){false}, error);
+        ok = store_read_validation(&sampler->store, 0, SHOWN_PAIRS, append_pair, sampler, &(bool){false}, error);
         buffer_print(sampler->page, "</table>");
     }
     sampler->predictions = (struct span){0};

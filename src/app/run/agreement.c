@@ -60,7 +60,8 @@ static bool sum_option(struct describing *describing, const struct option_row *r
         return state != SEALED_UNREADABLE || error->status == SNUG_INVALID;
     }
     if (row->type < OPTION_PATH && path_is_folder(first)) {
-        struct path file = path_join(first, option == &describing->options->tokenizer ? TOKENIZER_NAME : CONFIG_NAME);
+        struct path file =
+            option == &describing->options->tokenizer ? tokenizer_path(first) : path_join(first, CONFIG_NAME);
         return sum_files(describing, row->name, &(struct names){(char *[]){file.text}, 1}, checksum, error);
     }
     return sum_files(describing, row->name, &option->texts, checksum, error);

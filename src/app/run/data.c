@@ -4,7 +4,9 @@
 #include "app/run/recipe.h"
 #include "app/spec/reading.h"
 #include "app/spec/stored_tokens.h"
+#include "base/memory.h"
 #include "base/observer.h"
+#include "data/store/flagged.h"
 #include "data/store/pairs.h"
 #include "train/checkpoint.h"
 
@@ -21,6 +23,34 @@ static bool check_inputs_survive(const struct inputs *inputs, const char *out, s
     return ok;
 }
 
+static bool list_corpus(struct data *data, int index, snug_error *error) {
+    const struct settings *settings = data->settings;
+    const snug_options options = corpus_options(&settings->corpora, &settings->options, index);
+    const struct corpus_entry *entry =
+        settings->corpora.count ? &settings->corpora.entries[index] : &(struct corpus_entry){.weight = WEIGHT_BY_SIZE};
+    struct corpus *corpus = &data->corpora[index];
+    *corpus = (struct corpus){entry->name, entry->weight,
+                              .reading = reading_for_task(&options, settings->task, 0, settings->observer)};
+    bool ok = inputs_of_training(&corpus->inputs[SUBSET_TRAIN], &corpus->inputs[SUBSET_VALID], &options,
+                                 settings->observer, error) &&
+              check_inputs_survive(&corpus->inputs[SUBSET_TRAIN], option_text(&options.out), error) &&
+              check_inputs_survive(&corpus->inputs[SUBSET_VALID], option_text(&options.out), error);
+    corpus->valid_share = corpus->inputs[SUBSET_VALID].count > 0 ? 0
+                          : options.valid_share.known            ? options.valid_share.real
+                                                                 : -1;
+    return ok;
+}
+
+static bool check_flagged_path(const struct settings *settings, snug_error *error) {
+    const char *path = option_text(&settings->options.flagged);
+    if (path && (!settings->task->format.has_sources || settings->store.text[0])) {
+        return FAIL(error, SNUG_INVALID,
+                    "--write-flagged is for the files of pairs that an encoder-decoder is trained on.");
+    }
+    return !path || !path_exists(path) ||
+           FAIL(error, SNUG_INVALID, "%s is there already. Remove it, or give --write-flagged another name.", path);
+}
+
 bool data_list(struct data *data, snug_error *error) {
     const snug_options *options = &data->settings->options;
     const char *out = option_text(&options->out);
@@ -33,28 +63,41 @@ bool data_list(struct data *data, snug_error *error) {
     if (!out) {
         return FAIL(error, SNUG_INVALID, "say where the run is to go, such as --out run.");
     }
+    if (!check_flagged_path(data->settings, error)) {
+        return false;
+    }
     if (data->settings->store.text[0]) {
         return !(options->valid.known || options->valid_source.known || options->valid_target.known) ||
                FAIL(error, SNUG_INVALID,
                     "%s is a prepared store, with its own validation text. Give the files for that to snug prepare.",
                     data->settings->store.text);
     }
-    return inputs_of_training(&data->inputs[SUBSET_TRAIN], &data->inputs[SUBSET_VALID], options,
-                              data->settings->observer, error) &&
-           check_inputs_survive(&data->inputs[SUBSET_TRAIN], out, error) &&
-           check_inputs_survive(&data->inputs[SUBSET_VALID], out, error);
+    data->corpora = memory_allocate(corpus_count(&data->settings->corpora), sizeof *data->corpora, error);
+    bool ok = data->corpora != NULL;
+    while (ok && data->corpus_count < corpus_count(&data->settings->corpora)) {
+        ok = list_corpus(data, data->corpus_count++, error);
+    }
+    return ok;
 }
 
-/* Adds the checksums of the training and validation files to the recipe. */
+/* Adds the checksums of the training and validation files to the recipe. Those of further corpora are hashed in. */
 static bool identify_sources(struct data *data, snug_error *error) {
     bool ok = data->is_listed || data_list(data, error);
     for (enum subset subset = 0; ok && subset < SUBSET_COUNT; subset++) {
-        const char *key = subset_options[subset];
-        ok = inputs_save_pipes(&data->inputs[subset], run_path(data->folder, key).text, data->settings->observer,
-                               error) &&
-             fingerprint_compute(&data->fingerprints[subset], &data->inputs[subset],
-                                 run_path(data->folder, RUN_INPUTS_NAME).text, key, data->settings->observer, error) &&
-             json_put(data->recipe, key, json_string(data->fingerprints[subset].checksum.text), error);
+        struct label total = {{0}};
+        for (int i = 0; ok && i < data->corpus_count; i++) {
+            struct corpus *corpus = &data->corpora[i];
+            struct label key = format_label(i > 0 ? "%s-%d" : "%s", subset_options[subset], i);
+            ok = inputs_save_pipes(&corpus->inputs[subset], run_path(data->folder, key.text).text,
+                                   data->settings->observer, error) &&
+                 fingerprint_compute(&corpus->fingerprints[subset], &corpus->inputs[subset],
+                                     run_path(data->folder, RUN_INPUTS_NAME).text, key.text, data->settings->observer,
+                                     error);
+            struct path both = path_format("%s %s", total.text, corpus->fingerprints[subset].checksum.text);
+            total = i > 0 ? hash_text(hash_bytes(both.text, (int64_t)strlen(both.text)))
+                          : corpus->fingerprints[subset].checksum;
+        }
+        ok = ok && json_put(data->recipe, subset_options[subset], json_string(total.text), error);
     }
     return ok;
 }
@@ -99,7 +142,8 @@ static bool compare_paths(const snug_options *options, const json_t *identity, b
 
 static bool has_empty_pipe(const struct data *data) {
     bool found = false;
-    for (const struct inputs *inputs = data->inputs; inputs < data->inputs + SUBSET_COUNT; inputs++) {
+    for (int list = 0; list < data->corpus_count * SUBSET_COUNT; list++) {
+        const struct inputs *inputs = &data->corpora[list / SUBSET_COUNT].inputs[list % SUBSET_COUNT];
         for (int64_t i = 0; i < inputs->count; i++) {
             found |= inputs->items[i].is_pipe && inputs->items[i].bytes == 0;
         }
@@ -197,14 +241,15 @@ static bool build(const struct data *data, const char *path, int64_t planned_byt
     int64_t thread_bytes = example_recipe_thread_bytes(&examples);
     int threads = encoder_pool_threads(device->threads,
                                        min64(spare / 2, planned_bytes - device->reserve_bytes - needed), thread_bytes);
+    for (int i = 0; i < data->corpus_count; i++) {
+        data->corpora[i].reading.spare_bytes = spare - (threads - 1) * thread_bytes;
+    }
     struct preparation preparation = {
         .recipe = data->recipe,
-        .inputs = data->inputs,
-        .fingerprints = data->fingerprints,
-        .reading = reading_for_task(options, settings->task, spare - (threads - 1) * thread_bytes, settings->observer),
-        .valid_share = data->inputs[SUBSET_VALID].count > 0 ? 0
-                       : options->valid_share.known         ? options->valid_share.real
-                                                            : -1,
+        .corpora = data->corpora,
+        .corpus_count = data->corpus_count,
+        .observer = settings->observer,
+        .dropped_flaws = settings->dropped_flaws,
         .seed = options->seed.integer,
         .examples = examples,
         .threads = threads,
@@ -216,7 +261,7 @@ static bool is_store_file(const char *name) {
     const char *number = strrchr(name, '-');
     bool is_shard = number && strspn(number + 1, "0123456789") >= 5 && path_has_suffix(number, ".tokens");
     return is_shard || strcmp(name, MANIFEST_NAME) == 0 || is_tokenizer_file(name) ||
-           strcmp(name, PROGRESS_NAME) == 0 || strcmp(name, SPLIT_NAME) == 0;
+           strcmp(name, PROGRESS_NAME) == 0 || strcmp(name, SPLIT_NAME) == 0 || strcmp(name, FLAGGED_NAME) == 0;
 }
 
 /* If the store at `path` is up to date, leaves it open and sets `is_kept`. Otherwise checks that it may be replaced. */
@@ -256,7 +301,20 @@ static bool check_existing_store(const struct data *data, const char *path, bool
     return true;
 }
 
-bool data_open(const struct data *data, int64_t planned_bytes, snug_error *error) {
+static bool write_flagged(struct data *data, snug_error *error) {
+    const struct settings *settings = data->settings;
+    const char *path = option_text(&settings->options.flagged);
+    int64_t spare = 0;
+    bool ok = !path || spare_within(device_host_budget(&settings->run_plan.device), &settings->options,
+                                    2 * (int64_t)READER_BYTES, &spare, error);
+    for (int i = 0; i < data->corpus_count; i++) {
+        data->corpora[i].reading.spare_bytes = spare;
+    }
+    return ok && (!path || flagged_write(data->store->path.text, data->corpora, data->corpus_count,
+                                         settings->dropped_flaws, path, error));
+}
+
+bool data_open(struct data *data, int64_t planned_bytes, snug_error *error) {
     struct path path = run_path(data->folder, RUN_DATA_NAME);
     bool is_kept = data->has_store;
     if (data->settings->store.text[0]) {
@@ -266,15 +324,17 @@ bool data_open(const struct data *data, int64_t planned_bytes, snug_error *error
     if (!is_kept && path_exists(path.text) && !check_existing_store(data, path.text, &is_kept, error)) {
         return false;
     }
-    return is_kept ? folder_remove(draft_path(path.text).text, error)
-                   : build(data, path.text, planned_bytes, error) &&
-                         store_open(data->store, path.text, error) == SEALED_INTACT;
+    return (is_kept ? folder_remove(draft_path(path.text).text, error)
+                    : build(data, path.text, planned_bytes, error) &&
+                          store_open(data->store, path.text, error) == SEALED_INTACT) &&
+           write_flagged(data, error);
 }
 
 void data_close(struct data *data) {
-    for (enum subset subset = 0; subset < SUBSET_COUNT; subset++) {
-        inputs_free(&data->inputs[subset]);
+    for (int list = 0; list < data->corpus_count * SUBSET_COUNT; list++) {
+        inputs_free(&data->corpora[list / SUBSET_COUNT].inputs[list % SUBSET_COUNT]);
     }
+    memory_free(data->corpora);
     json_decref(data->recipe);
     *data = (struct data){0};
 }

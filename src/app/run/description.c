@@ -7,6 +7,7 @@
 #include "base/observer.h"
 #include "data/readers/spans.h"
 #include "data/store/pairs.h"
+#include "infer/inference.h"
 #include "infer/lengths.h"
 #include "infer/pretrained/companions.h"
 #include "infer/pretrained/model_folder.h"
@@ -47,10 +48,20 @@ static bool read_template_args(struct settings *settings, const struct store *st
     return ok;
 }
 
+bool description_bind_languages(struct settings *settings, const struct store *store, struct tokenizers *tokenizers,
+                                snug_error *error) {
+    struct input_format *input = &settings->config.input;
+    return read_text_option(settings, store, "source-language", &input->source_language, error) &&
+           read_text_option(settings, store, "target-language", &input->target_language, error) &&
+           bind_languages(&settings->config, tokenizers, error);
+}
+
 static bool describe_input(struct settings *settings, const struct store *store, const struct tokenizers *tokenizers,
                            snug_error *error) {
     struct input_format *input = &settings->config.input;
-    *input = (struct input_format){.has_targets = store_pair_count(store) > 0,
+    *input = (struct input_format){.source_language = input->source_language,
+                                   .target_language = input->target_language,
+                                   .has_targets = store_pair_count(store) > 0,
                                    .is_chat = json_text_is(store_recipe(store), "chat", "true"),
                                    .context = (int)settings->options.context.integer};
     input->joins_answers = store->is_marked && !input->is_chat && recipe_joins_answers(store);

@@ -10,3 +10,6 @@
  * has no other need to load them. */
 MUST_CHECK bool description_complete(struct settings *settings, const struct store *store,
                                      const struct tokenizers *tokenizers, snug_error *error);
+/* For an encoder-decoder, before description_complete: binds the languages that the store was prepared for. */
+MUST_CHECK bool description_bind_languages(struct settings *settings, const struct store *store,
+                                           struct tokenizers *tokenizers, snug_error *error);

@@ -6,14 +6,14 @@
 
 /* The options that a token store depends on, besides its files, the seed and the vocabulary. Every recipe has the first
  * TEXT_OPTIONS. A recipe of pairs or chats has the first PAIR_OPTIONS, and the rest if they are set. */
-static const char *const reading_options[] = {"data-format",  "text-field",  "header",      "documents",
-                                              "encoding",     "bad-records", "valid-share", "source-field",
-                                              "target-field", "prefix",      "chat",        "template-args"};
+static const char *const reading_options[] = {
+    "data-format",  "text-field",   "header", "documents", "encoding",      "bad-records",     "valid-share",
+    "source-field", "target-field", "prefix", "chat",      "template-args", "source-language", "target-language"};
 enum { TEXT_OPTIONS = 7, PAIR_OPTIONS = 9 };
 
 /* Raise RULES_VERSION whenever the same files and options would give another store. Version 1 did not write the key. */
 #define RULES_KEY "rules"
-enum { RULES_VERSION = 4, FIRST_RULES_JOINING_ANSWERS = 3 };
+enum { RULES_VERSION = 5, FIRST_RULES_JOINING_ANSWERS = 3 };
 
 bool input_files_checksum(const struct run_folder *folder, const char *key, const struct names *paths,
                           struct label *checksum, snug_error *error) {
@@ -51,16 +51,20 @@ static bool put_options(json_t *recipe, const snug_options *options, bool has_pa
 static bool identify_pairs(json_t *recipe, const struct settings *settings, const struct run_folder *folder,
                            snug_error *error) {
     const struct vocab_spec *vocab = &settings->vocab;
-    bool ok = json_put(recipe, "vocabularies", json_integer(vocab->is_separate ? 2 : 1), error);
+    bool ok = json_put(recipe, "vocabularies", json_integer(vocab->is_separate ? 2 : 1), error) &&
+              (!settings->dropped_flaws || json_put(recipe, "clean", json_integer(settings->dropped_flaws), error));
     for (enum language language = 0; ok && vocab->word_lists[0] && language < LANGUAGES; language++) {
         const char *side = language == LANGUAGE_SOURCE ? "source" : "target";
         struct label key = format_label("%s-vocabulary", side);
+        struct label cutting = format_label("%s-tokenization", side);
+        struct label rules = word_rules_text(&vocab->rules[language]);
+        const char *model = vocab->rules[language].sentencepiece.text;
         struct label checksum;
         ok = run_folder_check_input(folder->path, vocab->word_lists[language], error) &&
              input_file_checksum(folder, key.text, vocab->word_lists[language], &checksum, error) &&
              put_text(recipe, key.text, checksum.text, error) &&
-             put_text(recipe, format_label("%s-tokenization", side).text, word_rules_text(&vocab->rules[language]).text,
-                      error);
+             (!*model || input_file_checksum(folder, cutting.text, model, &rules, error)) &&
+             put_text(recipe, cutting.text, rules.text, error);
     }
     return ok;
 }
@@ -78,11 +82,14 @@ static bool identify_layout(json_t *recipe, const struct settings *settings, snu
 bool recipe_add_settings(json_t *recipe, const struct settings *settings, const struct run_folder *folder,
                          snug_error *error) {
     struct label tokenizer;
+    struct label corpora;
     const struct example_format *format = &settings->task->format;
     const struct vocab_spec *vocab = &settings->vocab;
     bool ok =
         put_options(recipe, &settings->options, format->is_indexed, error) &&
         (!format->is_indexed || json_put(recipe, "context", json_integer(settings->options.context.integer), error)) &&
+        (!settings->options.corpora.known || (corpus_list_checksum(&settings->corpora, &corpora, error) &&
+                                              put_text(recipe, "corpora", corpora.text, error))) &&
         (!format->is_marked || identify_layout(recipe, settings, error)) &&
         (!format->has_sources || identify_pairs(recipe, settings, folder, error));
     /* The key "width" holds the bytes for word counts in training a vocabulary, which the model's width can limit. */

@@ -91,6 +91,7 @@ static void append_difference(const json_t *saved, const json_t *current, const 
             return;
         }
     }
+    name = is_set(current, "corpora") && names[1] != name ? "corpora" : name;
     bool is_aligned = names[1] != name && is_set(current, names[1]);
     error_append(error, "\n  --%s: the content has changed",
                  is_aligned ? format_label("%s or --%s", names[1], names[2]).text : name);

@@ -2,6 +2,7 @@
 #include "app/spec/decoding.h"
 
 #include "app/spec/input_format.h"
+#include "app/spec/languages.h"
 #include "app/spec/reading.h"
 #include "app/spec/resources.h"
 #include "infer/search.h"
@@ -12,8 +13,9 @@ enum { DEFAULT_BEAM = 4, DEFAULT_LENGTH_PENALTY = 1 };
 
 static void default_search(snug_options *options, const struct model_config *config) {
     int default_beam = config->family->has_encoder ? DEFAULT_BEAM : 1;
-    option_default_real(&options->length_penalty, config->beam ? config->length_penalty : DEFAULT_LENGTH_PENALTY);
-    option_default_integer(&options->beam, config->beam ? config->beam : default_beam);
+    option_default_real(&options->length_penalty,
+                        config->beam || config->length_penalty > 0 ? config->length_penalty : DEFAULT_LENGTH_PENALTY);
+    option_default_integer(&options->beam, max64(config->beam ? config->beam : default_beam, options->n_best.integer));
 }
 
 void resolve_search_defaults(snug_options *options, struct model_config *config) {
@@ -41,12 +43,18 @@ static bool default_repetition_penalty(snug_options *options, const struct loade
 
 bool resolve_decoding_defaults(snug_options *options, const struct loaded_model *model, snug_error *error) {
     default_search(options, &model->config);
-    return default_repetition_penalty(options, model, error);
+    return (options->n_best.integer <= options->beam.integer ||
+            FAIL(error, SNUG_INVALID, "--n-best %lld needs a --beam of at least that.",
+                 (long long)options->n_best.integer)) &&
+           default_repetition_penalty(options, model, error);
 }
 
 struct search_spec resolve_search(const snug_options *options) {
     return (struct search_spec){
         .beam = (int)options->beam.integer,
+        .n_best = (int)max64(options->n_best.integer, 1),
+        .shows_scores = options->scores.integer,
+        .placeholders = (enum placeholder_rule)options->placeholders.integer,
         .length_penalty = options->length_penalty.real,
         .max_tokens = options->max_tokens.known ? options->max_tokens.integer : -1,
         .context = options->context.integer,
@@ -76,6 +84,23 @@ static bool resolve_evaluated_data(snug_options *options, const struct loaded_mo
            (has_encoder || model->config.input.has_targets || resolve_named_completions(options, tokenizer, error));
 }
 
+/* The model keeps the codes, since it outlives the options. */
+static bool resolve_model_languages(snug_options *options, struct loaded_model *model, snug_error *error) {
+    struct option *const given[LANGUAGES] = {&options->source_language, &options->target_language};
+    const char **codes[LANGUAGES] = {&model->config.input.source_language, &model->config.input.target_language};
+    struct model_languages own;
+    bool ok = resolve_languages(options, &own, &model->config, model->tokenizer_path.text, error) &&
+              resolve_languages_of_data(options, &own, options, error);
+    for (enum language side = 0; ok && side < LANGUAGES; side++) {
+        if (given[side]->known) {
+            model->languages[side] = format_label("%s", option_text(given[side]));
+            *codes[side] = model->languages[side].text;
+            given[side]->texts = (struct names){.items = (char **)codes[side], .count = 1};
+        }
+    }
+    return ok;
+}
+
 bool load_by_options(struct loaded_model *model, snug_options *options, const snug_observer *observer,
                      snug_error *error) {
     const char *name = option_text(&options->model);
@@ -84,6 +109,7 @@ bool load_by_options(struct loaded_model *model, snug_options *options, const sn
     }
     if (!loaded_model_open(model, name, option_text(&options->tokenizer), observer, error) ||
         !resolve_quantised_tables(options, &model->config.types.quantised_tables, error) ||
+        !resolve_model_languages(options, model, error) ||
         !resolve_input_format(options, &model->config, observer, error) ||
         !resolve_decoding_defaults(options, model, error)) {
         return false;

@@ -48,8 +48,7 @@ static void take_given_pattern(const char **pattern, const struct option *field)
 static void resolve_context(snug_options *options, struct model_config *config, bool has_pairs) {
     struct input_format *input = &config->input;
     if (options->context.known) {
-        input->source_tokens = 0;
-        input->source_sentences = 0;
+        input->keeps_lines_whole = true;
         return;
     }
     bool is_exact = config->family->has_encoder || (!has_pairs && !input->has_targets);
@@ -119,6 +118,8 @@ bool resolve_input_format(snug_options *options, struct model_config *config, co
     }
     if ((options->command & (COMMAND_GENERATE | COMMAND_CHAT)) && !has_encoder) {
         *input = (struct input_format){.prefix = option_text(&options->prefix),
+                                       .source_language = input->source_language,
+                                       .target_language = input->target_language,
                                        .template_args = input->template_args,
                                        .joins_answers = input->joins_answers};
         return true;

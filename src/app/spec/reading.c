@@ -14,6 +14,7 @@ struct read_settings reading_of(const snug_options *options, int64_t spare_bytes
         .rule = (enum document_rule)options->documents.integer,
         .encoding = option_text(&options->encoding),
         .fields = {source || !has_pairs ? source : "source", target || !has_pairs ? target : "target"},
+        .languages = {option_text(&options->source_language), option_text(&options->target_language)},
         .header = (enum header_rule)options->header.integer,
         .skips_broken = options->bad_records.integer != 0,
         .trusts_alignment = options->alignment.integer == ALIGNMENT_TRUST,
@@ -35,10 +36,16 @@ struct read_settings reading_for_task(const snug_options *options, const struct 
     return reading;
 }
 
+bool options_name_tmx(const snug_options *options) {
+    enum data_format format = (enum data_format)options->data_format.integer;
+    return options->data.known && (format ? format : format_by_name(option_text(&options->data))) == FORMAT_TMX;
+}
+
 bool options_name_pairs(const snug_options *options) {
-    return options->source.known || options->target.known || options->source_field.known ||
-           options->target_field.known || options->valid_source.known || options->valid_target.known ||
-           options->prefix.known;
+    bool has_languages = options->source_language.known || options->target_language.known || options_name_tmx(options);
+    return (has_languages && !options->text_field.known) || options->has_paired_corpora || options->source.known ||
+           options->target.known || options->source_field.known || options->target_field.known ||
+           options->valid_source.known || options->valid_target.known || options->prefix.known;
 }
 
 bool options_name_answers(const snug_options *options) {
@@ -121,7 +128,8 @@ bool resolve_named_completions(snug_options *options, const char *tokenizer, snu
 bool resolve_kind_of_data(snug_options *options, bool has_encoder, const char *tokenizer, snug_error *error) {
     bool names_fields = options->text_field.known || options->source_field.known || options->target_field.known ||
                         options->source.known || options->target.known;
-    if (names_fields || options->chat.integer || (!has_encoder && options_name_pairs(options))) {
+    if (names_fields || options->chat.integer || options_name_tmx(options) ||
+        (!has_encoder && options_name_pairs(options))) {
         return true;
     }
     struct chat_finding finding = {0};
@@ -189,8 +197,9 @@ static bool list_data(struct inputs *inputs, const snug_options *options, struct
         return inputs_of_aligned(inputs, &options->source, &options->target, (const char *[]){"source", "target"},
                                  options->command == COMMAND_EVAL, error);
     }
-    return options->data.known ? list_option(inputs, &options->data, listing, error)
-                               : inputs_list(inputs, &(struct names){(char *[]){"-"}, 1}, NULL, error);
+    return options->data.known || listing.use == USE_TRAINING
+               ? list_option(inputs, &options->data, listing, error)
+               : inputs_list(inputs, &(struct names){(char *[]){"-"}, 1}, NULL, error);
 }
 
 static bool list_validation(struct inputs *valid, const snug_options *options, snug_error *error) {
@@ -203,7 +212,8 @@ static bool list_validation(struct inputs *valid, const snug_options *options, s
 bool inputs_of_data(struct inputs *inputs, const snug_options *options, snug_error *error) {
     struct inputs valid = {0};
     bool chooses_validation = options->valid.known || options->valid_source.known || options->valid_share.known;
-    struct list_settings listing = listing_of(options, chooses_validation ? USE_TRAINING : USE_READING);
+    struct list_settings listing =
+        listing_of(options, chooses_validation && options->data.known ? USE_TRAINING : USE_READING);
     listing.held_out = &valid;
     /* Validation files are listed only to keep them out of the training files, so they need not exist yet. */
     bool ok = (list_validation(&valid, options, error) || error->status == SNUG_INVALID) &&

@@ -10,6 +10,8 @@ struct read_settings reading_of(const snug_options *options, int64_t spare_bytes
 struct read_settings reading_for_task(const snug_options *options, const struct task *task, int64_t spare_bytes,
                                       const snug_observer *observer);
 
+/* Whether --data is a translation memory, by its name or by --data-format. */
+bool options_name_tmx(const snug_options *options);
 /* Whether any option says that the data is pairs of a source and a target text. */
 bool options_name_pairs(const snug_options *options);
 /* Whether any option says that the data is pairs or conversations, from which a decoder-only model learns answers. */

@@ -13,7 +13,8 @@ struct resource_spec resolve_resources(const snug_options *options) {
         [PRECISION_BF16] = TYPE_BF16, [PRECISION_FP16] = TYPE_F16, [PRECISION_INT8] = TYPE_INT8};
     static const enum value_type frozen_types[] = {[QUANTIZE_INT8] = TYPE_INT8, [QUANTIZE_NF4] = TYPE_NF4};
     bool trains = options->command == COMMAND_TRAIN;
-    bool ignores_int8 = !trains && options->precision.integer == PRECISION_INT8;
+    bool ignores_int8 =
+        (options->command & (COMMAND_GENERATE | COMMAND_CHAT)) && options->precision.integer == PRECISION_INT8;
     /* Training offloads into its own folder. Other commands write nowhere unless they are told to. */
     const char *own_folder = !trains ? NULL : options->out.known ? option_text(&options->out) : ".";
     struct resource_spec resources = {

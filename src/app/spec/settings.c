@@ -43,9 +43,17 @@ static bool resolve_task(struct settings *settings, const json_t *recipe, snug_e
     struct path tokenizer = options->tokenizer.known || options->arch.known ? settings->vocab.tokenizer
                                                                             : trained_model_tokenizer(&settings->model);
     options->chat.integer |= options_ask_for_chat(options) || (!has_encoder && json_text_is(recipe, "chat", "true"));
-    bool ok = settings->store.text[0] || options->resumes ||
-              (resolve_kind_of_data(options, has_encoder, tokenizer.text, error) &&
-               (has_encoder || resolve_named_completions(options, tokenizer.text, error)));
+    bool ok = settings->store.text[0] ||
+              resolve_languages(options, &settings->languages, &settings->config, tokenizer.text, error);
+    for (int i = 0; ok && i < corpus_count(&settings->corpora); i++) {
+        const snug_options data = corpus_options(&settings->corpora, options, i);
+        ok = resolve_languages_of_data(options, &settings->languages, &data, error);
+    }
+    ok = ok && (options->corpora.known
+                    ? resolve_kind_of_corpora(&settings->corpora, options, has_encoder, tokenizer.text, error)
+                    : settings->store.text[0] || options->resumes ||
+                          (resolve_kind_of_data(options, has_encoder, tokenizer.text, error) &&
+                           (has_encoder || resolve_named_completions(options, tokenizer.text, error))));
     settings->task = task_choose(
         (struct task_clues){has_encoder, options_name_answers(options) || !json_is_missing(recipe, LAYOUT_KEY)});
     settings->vocab.is_for_pairs = settings->task->format.has_sources;
@@ -56,8 +64,12 @@ static bool resolve_task(struct settings *settings, const json_t *recipe, snug_e
 static bool choose_devices(struct settings *settings, struct ranks *ranks, bool measures, snug_error *error) {
     struct run_plan *run_plan = &settings->run_plan;
     const struct resource_spec resources = resolve_resources(&settings->options);
-    int64_t reserve_bytes = bytes_kept_after_reading(&settings->options) +
-                            (settings->has_used_network || settings->model.has_used_network ? HTTP_LASTING_BYTES : 0);
+    int64_t reserve_bytes = 0;
+    for (int i = 0; i < corpus_count(&settings->corpora); i++) {
+        const snug_options data = corpus_options(&settings->corpora, &settings->options, i);
+        reserve_bytes = max64(reserve_bytes, bytes_kept_after_reading(&data));
+    }
+    reserve_bytes += (settings->has_used_network || settings->model.has_used_network ? HTTP_LASTING_BYTES : 0);
     run_plan->machine.cores = system_default_threads();
     if (!(resources.hardware || resources.host
               ? machine_describe(&run_plan->cluster, &run_plan->machine, &resources, reserve_bytes, error)
@@ -118,11 +130,15 @@ static bool open_model(struct settings *settings, const snug_options *given, enu
         settings->store = store_locate(option_text(&options->data));
     }
     json_t *manifest = NULL;
-    bool ok = check_names_model(options, error) && read_recorded_choices(settings, error) &&
+    /* What a corpus's records have shown is not in run.yml, and its files may be gone when the run resumes. */
+    struct path store =
+        options->resumes && options->corpora.known ? store_locate(option_text(&options->out)) : settings->store;
+    bool ok = check_names_model(options, error) && corpus_list_open(&settings->corpora, options, error) &&
+              resolve_cleaning(options, &settings->dropped_flaws, error) && read_recorded_choices(settings, error) &&
               (!options->tokenizer.known ||
                tokenizer_locate_pinned(option_text(&options->tokenizer), settings->commits, &settings->vocab.tokenizer,
                                        &settings->has_used_network, observer, error)) &&
-              (!settings->store.text[0] || sealed_peek(settings->store.text, &manifest, error));
+              (!store.text[0] || sealed_peek(store.text, &manifest, error));
     const json_t *recipe = json_object_get(json_object_get(manifest, "content"), "recipe");
     if (options_leave_arch_open(options)) {
         auto_arch_choose_family(options, recipe);
@@ -141,12 +157,22 @@ static bool open_model(struct settings *settings, const snug_options *given, enu
     return ok;
 }
 
+/* The languages are checked once the tokenizer is used on data, which a plan can do without. */
+static void choose_languages(struct settings *settings) {
+    settings->vocab.chooses_languages = settings->config.family->has_encoder;
+    settings->vocab.languages = (struct language_choice){
+        {option_text(&settings->options.source_language), option_text(&settings->options.target_language)},
+        settings->config.family->starts_targets};
+}
+
 static bool complete_model(struct settings *settings, enum model_need need, snug_error *error) {
-    return (settings->options.arch.known ? resolve_new_shape(settings, error)
-                                         : resolve_trained_shape(settings, need, error)) &&
-           check_kind_of_data(&settings->options, settings->config.family->has_encoder, settings->run_plan.model_name,
-                              error) &&
-           resolve_layout(settings, need, error) && resolve_added_tokens(settings, need, error);
+    bool ok = (settings->options.arch.known ? resolve_new_shape(settings, error)
+                                            : resolve_trained_shape(settings, need, error)) &&
+              check_kind_of_data(&settings->options, settings->config.family->has_encoder,
+                                 settings->run_plan.model_name, error) &&
+              resolve_layout(settings, need, error) && resolve_added_tokens(settings, need, error);
+    choose_languages(settings);
+    return ok;
 }
 
 bool settings_resolve_data(struct settings *settings, const snug_options *options, enum model_need need,
@@ -169,6 +195,7 @@ void settings_free(struct settings *settings) {
     run_plan_free(&settings->run_plan);
     trained_model_free(&settings->model);
     chat_sources_free(&settings->chat);
+    corpus_list_free(&settings->corpora);
     vocab_spec_free(&settings->vocab);
     names_free(&settings->input_texts);
     names_free(&settings->template_args);

@@ -3,6 +3,8 @@
 #pragma once
 
 #include "app/options/options.h"
+#include "app/spec/corpora.h"
+#include "app/spec/languages.h"
 #include "compiler/planner/explain.h"
 #include "data/store/example_recipe.h"
 #include "infer/pretrained/trained.h"
@@ -27,6 +29,9 @@ struct settings {
     struct names template_args; /* owns the value of that option if it is the model's */
     struct names input_texts;   /* owns the texts that `config.input` points to */
     struct path store;          /* the output of snug prepare that --data names; empty if it names files */
+    struct model_languages languages;
+    struct corpus_list corpora;
+    int dropped_flaws; /* what --clean says */
     struct vocab_spec vocab;
     struct chat_sources chat; /* how prompts and answers are laid out; empty for other data */
     bool has_used_network;    /* to fetch the --tokenizer */

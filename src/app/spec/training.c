@@ -39,6 +39,7 @@ struct batching resolve_batching(const struct settings *settings, struct data_si
         .max_tokens = options->batch_tokens.integer,
         .start_token = settings->config.start_token,
         .unpack = settings->task->format.unpack,
+        .mix = size.mix,
     };
 }
 

@@ -53,7 +53,8 @@ static bool count_word_lists(struct vocab_spec *vocab, const snug_options *optio
     vocab->is_separate =
         options->vocabularies.integer == VOCABULARIES_SEPARATE ||
         strcmp(path_absolute(vocab->word_lists[0]).text, path_absolute(vocab->word_lists[1]).text) != 0 ||
-        strcmp(word_rules_text(&vocab->rules[0]).text, word_rules_text(&vocab->rules[1]).text) != 0;
+        strcmp(word_rules_text(&vocab->rules[0]).text, word_rules_text(&vocab->rules[1]).text) != 0 ||
+        strcmp(vocab->rules[0].sentencepiece.text, vocab->rules[1].sentencepiece.text) != 0;
     return ok;
 }
 

@@ -115,8 +115,7 @@ void builder_end(struct builder *builder) {
         save_gelu_inputs(builder->program, builder->segment.first_op);
         mix_precision(builder->program, builder->segment.first_op, builder->settings.precision);
     }
-    /* Validation stays in fp32, so that its scores are those that any tool gets from the saved model. */
-    if (builder->settings.precision == TYPE_INT8 && builder->settings.kind == SEGMENT_TRAIN) {
+    if (builder->settings.precision == TYPE_INT8) {
         use_int8_products(builder->program, builder->segment.first_op);
     }
     builder->segment.end_op = builder->program->op_count;

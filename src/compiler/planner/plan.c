@@ -133,6 +133,8 @@ static void build_segments(struct program *program, const struct plan_request *r
         model_build(program, &request->model, settings);
         append_update(program, request->optimizer);
         allow_bf16_products(program);
+        /* Validation does not use int8, so that its scores are those that any tool gets from the saved model. */
+        settings.precision = settings.precision == TYPE_INT8 ? TYPE_F32 : settings.precision;
     }
     settings.kind = SEGMENT_EVALUATE;
     if (request->purpose != PLAN_DECODE) {

@@ -13,7 +13,7 @@
 #define ALSO_LANGUAGES " cs el mk ml pl sv "
 
 static const char *const extensions[KIND_COUNT] = {
-    [KIND_RECORDS] = " csv tsv json jsonl ndjson parquet jsonlines tab psv ",
+    [KIND_RECORDS] = " csv tsv json jsonl ndjson parquet jsonlines tab psv tmx ",
     [KIND_PROSE] = " txt text md markdown mdx rst adoc org tex srt vtt ",
     [KIND_CODE] =
         " py pyi pyx ipynb c h cc cpp cxx hh hpp hxx cu cuh cl rs go java kt kts scala js mjs cjs jsx ts tsx "
@@ -60,7 +60,8 @@ enum data_format format_by_name(const char *path) {
     static const char *const lists[] = {[FORMAT_CSV] = " csv ",
                                         [FORMAT_TSV] = " tsv ",
                                         [FORMAT_JSON] = " json jsonl ndjson ",
-                                        [FORMAT_PARQUET] = " parquet "};
+                                        [FORMAT_PARQUET] = " parquet ",
+                                        [FORMAT_TMX] = " tmx "};
     return word_find_list(name_extension(path), lists, COUNT_OF(lists));
 }
 

@@ -6,7 +6,7 @@
 #include "os/file.h"
 
 /* The choices of --data-format, in their order. */
-enum data_format { FORMAT_AUTO, FORMAT_TEXT, FORMAT_CSV, FORMAT_TSV, FORMAT_JSON, FORMAT_PARQUET };
+enum data_format { FORMAT_AUTO, FORMAT_TEXT, FORMAT_CSV, FORMAT_TSV, FORMAT_JSON, FORMAT_PARQUET, FORMAT_TMX };
 
 enum file_kind {
     KIND_UNKNOWN, /* the name does not tell, so the content must be read */

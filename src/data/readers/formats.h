@@ -68,8 +68,12 @@ MUST_CHECK bool read_aligned(struct reader *reader, const struct inputs *inputs,
 MUST_CHECK bool read_plain_text(struct reader *reader, snug_error *error);
 MUST_CHECK bool read_table(struct reader *reader, char default_separator, snug_error *error);
 MUST_CHECK bool read_json_records(struct reader *reader, snug_error *error);
+MUST_CHECK bool read_tmx(struct reader *reader, snug_error *error);
 MUST_CHECK bool read_parquet(struct reader *reader, snug_error *error);
 
 /* Whether a file whose name gives no format starts like a table, or like JSON records. */
 MUST_CHECK bool looks_like_table(struct reader *reader, bool *found, snug_error *error);
 bool looks_like_json(const struct text_window *window);
+bool looks_like_tmx(struct span head);
+/* The encoding that the first bytes of an XML file without a byte order mark show or declare. Empty for UTF-8. */
+struct label xml_declared_encoding(struct span head);

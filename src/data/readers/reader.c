@@ -12,7 +12,8 @@ enum { MAX_NOTES = 5, MAX_WARNINGS = 10 };
 static const double SECONDS_BETWEEN_REPORTS = 0.5;
 
 const char *drop_reason_name(enum drop_reason reason) {
-    static const char *const names[] = {"empty", "broken", "repeated_header", "too_long", "footer", "marked_bad"};
+    static const char *const names[] = {"empty",  "broken",     "repeated_header", "too_long",
+                                        "footer", "marked_bad", "one_sided",       "cleaned"};
     return names[reason];
 }
 
@@ -25,8 +26,8 @@ int64_t read_counts_dropped(const struct read_counts *counts) {
 }
 
 struct label describe_dropped(const struct read_counts *counts) {
-    static const char *const phrases[] = {"empty",    "broken",      "repeating the header",
-                                          "too long", "in a footer", "marked as bad"};
+    static const char *const phrases[] = {"empty",       "broken",        "repeating the header", "too long",
+                                          "in a footer", "marked as bad", "lacking a language",   "cleaned out"};
     struct label reasons = {{0}};
     for (enum drop_reason reason = 0; reason < DROP_REASONS; reason++) {
         if (counts->dropped[reason] > 0) {
@@ -203,6 +204,9 @@ static bool report_progress(void *context, snug_error *error) {
 static bool read_text_format(struct reader *reader, enum data_format format, snug_error *error) {
     const char *name = reader->window->name;
     bool is_table = false;
+    if (format == FORMAT_TMX || (format == FORMAT_AUTO && looks_like_tmx(window_from(reader->window, 0)))) {
+        return read_tmx(reader, error);
+    }
     if (format == FORMAT_JSON || (format == FORMAT_AUTO && looks_like_json(reader->window))) {
         return read_json_records(reader, error);
     }
@@ -243,7 +247,12 @@ static bool read_file(struct reader *reader, const struct input *input, snug_err
     if (ok && (format == FORMAT_PARQUET || starts_as_parquet(window->decoder.pending))) {
         ok = read_parquet(reader, error);
     } else if (ok) {
-        ok = window_start_text(window, settings->encoding, report_progress, reader, error) &&
+        bool may_be_tmx = format == FORMAT_TMX || (format == FORMAT_AUTO && looks_like_tmx(window->decoder.pending));
+        struct label declared = may_be_tmx && strcmp(settings->encoding, "auto") == 0
+                                    ? xml_declared_encoding(window->decoder.pending)
+                                    : (struct label){{0}};
+        ok = window_start_text(window, *declared.text ? declared.text : settings->encoding, report_progress, reader,
+                               error) &&
              read_text_format(reader, format, error);
     }
     reader->finished_bytes += input->bytes;

@@ -25,6 +25,7 @@ struct chat_finding {
     bool has_source; /* the records also have the default fields of pairs, "source" and "target" */
     /* Where the field patterns are kept that read the records as plain pairs; NULL if those would lose something. */
     const char *const *pair_fields[PIECE_TEXTS];
+    struct label languages[PIECE_TEXTS]; /* of the sources and targets that a TMX file is read as */
 };
 
 enum {
@@ -39,6 +40,7 @@ struct read_settings {
     /* Field patterns (see field_patterns.h): none to find the text field automatically, one for a text, or two for a
      * source and a target. */
     const char *fields[PIECE_TEXTS];
+    const char *languages[PIECE_TEXTS]; /* the sides of a TMX file; NULL for one that the file is to decide */
     enum header_rule header;
     bool skips_broken;     /* a broken record is counted and dropped, instead of being an error */
     bool trusts_alignment; /* aligned files are not checked for shifted lines */
@@ -50,7 +52,7 @@ struct read_settings {
     bool is_repeat;       /* the files have been read before, so warnings and alignment checks are skipped */
     const char *prefix;   /* is put before each source text; may be NULL */
     enum conversation_rule conversations;
-    struct chat_finding *finding; /* if not NULL, is filled in when a file is recognised as chats */
+    struct chat_finding *finding; /* if not NULL, is filled in when a file is recognised as chats or TMX */
     int64_t *position;            /* if not NULL, is kept at roughly the number of bytes read so far from all files */
 };
 
@@ -82,7 +84,17 @@ static inline struct span piece_text(const struct document_piece *piece, int ind
 
 typedef bool piece_handler(void *context, const struct document_piece *piece, snug_error *error);
 
-enum drop_reason { DROP_EMPTY, DROP_BROKEN, DROP_HEADER, DROP_TOO_LONG, DROP_FOOTER, DROP_MARKED_BAD, DROP_REASONS };
+enum drop_reason {
+    DROP_EMPTY,
+    DROP_BROKEN,
+    DROP_HEADER,
+    DROP_TOO_LONG,
+    DROP_FOOTER,
+    DROP_MARKED_BAD,
+    DROP_ONE_SIDED,
+    DROP_CLEANED,
+    DROP_REASONS
+};
 
 /* How many documents were read, and how many records were dropped for each reason. */
 struct read_counts {

@@ -8,7 +8,49 @@ static int64_t examples_per_epoch(const struct batching *batching) {
     return batching->pairs ? batching->pairs : divide_up(batching->tokens, batching->context);
 }
 
+/* The place of an example in the shuffled order of its epoch. */
+static int64_t shuffled(const struct batching *batching, int64_t example) {
+    int64_t count = examples_per_epoch(batching);
+    return random_permute(random_key(batching->seed, RANDOM_SHUFFLE, (uint64_t)(example / count)), example % count,
+                          count);
+}
+
+/* An example of a weighted corpus. */
+struct draw {
+    const struct mixed_corpus *corpus;
+    int64_t items; /* the corpus's examples */
+    int64_t item;
+    uint64_t key; /* of the pass through the corpus that the example is in */
+};
+
+static struct draw draw_from_mix(const struct batching *batching, int64_t example) {
+    const struct mixed_corpus *corpus = batching->mix.parts;
+    int64_t slot = shuffled(batching, example);
+    while (slot >= corpus->draws) {
+        slot -= corpus++->draws;
+    }
+    int64_t number = example / examples_per_epoch(batching) * corpus->draws + slot;
+    int64_t items = batching->pairs ? corpus->size : divide_up(corpus->size - 1, batching->context);
+    uint64_t key = random_at(random_key(batching->seed, RANDOM_MIX, (uint64_t)(corpus - batching->mix.parts)),
+                             (uint64_t)(number / items));
+    return (struct draw){corpus, items, random_permute(key, number % items, items), key};
+}
+
+/* The windows of a weighted corpus are all whole and stay inside it, so those at its two ends overlap their neighbours.
+ */
+static struct window mixed_window(const struct batching *batching, int64_t example) {
+    const struct draw draw = draw_from_mix(batching, example);
+    const int64_t targets = draw.corpus->size - 1;
+    int64_t shift = (int64_t)(random_mix(draw.key) % (uint64_t)(draw.items * batching->context - targets + 1));
+    return (struct window){draw.corpus->first +
+                               clamp64(draw.item * batching->context - shift, 0, targets - batching->context),
+                           batching->context};
+}
+
 struct window batching_window(const struct batching *batching, int64_t example) {
+    if (batching->mix.count > 0) {
+        return mixed_window(batching, example);
+    }
     uint64_t epoch = (uint64_t)(example / examples_per_epoch(batching));
     int64_t rotation = (int64_t)(random_key(batching->seed, RANDOM_ROTATION, epoch) % (uint64_t)batching->tokens);
     int64_t whole_windows = batching->tokens / batching->context;
@@ -22,8 +64,11 @@ struct window batching_window(const struct batching *batching, int64_t example) 
 }
 
 int64_t batching_pair(const struct batching *batching, int64_t example) {
-    uint64_t key = random_key(batching->seed, RANDOM_SHUFFLE, (uint64_t)(example / batching->pairs));
-    return random_permute(key, example % batching->pairs, batching->pairs);
+    if (batching->mix.count == 0) {
+        return shuffled(batching, example);
+    }
+    const struct draw draw = draw_from_mix(batching, example);
+    return draw.corpus->first + draw.item;
 }
 
 bool batching_is_full(const struct batching *batching, struct update_extent extent) {

@@ -3,10 +3,11 @@
  * Examples are numbered on through all epochs, and the example that a number stands for depends only on the seed. Every
  * token is a target exactly once in each epoch, and no update spans two epochs. An epoch of text cuts the token stream,
  * whose end wraps around to its start, into windows from a random starting point, and shuffles the windows. Pairs and
- * chats are listed in an index, which each epoch shuffles. */
+ * chats are listed in an index, which each epoch shuffles. Weighted corpora are mixed as mix.h says. */
 #pragma once
 
 #include "base/example.h"
+#include "data/store/corpus.h"
 
 /* Where a pair or a chat lies in the training stream, as the store's index (pairs.h) gives it. For a chat, the "source"
  * is the tokens outside the loss. */
@@ -20,16 +21,29 @@ struct pair_place {
  * more. */
 typedef struct example example_unpacker(int32_t *ids, struct pair_place place, int32_t start_token);
 
+/* A weighted corpus: its range of the index, or of the stream of text, and how many examples it gives to an epoch. */
+struct mixed_corpus {
+    int64_t first;
+    int64_t size;
+    int64_t draws;
+};
+
+struct mix {
+    int count; /* 0 if the corpora have no weights */
+    struct mixed_corpus parts[MAX_CORPORA];
+};
+
 struct batching {
     int64_t tokens; /* target tokens in an epoch */
     int64_t context;
     int64_t examples; /* examples in a full update; 0 if `max_tokens` decides */
     int64_t seed;
     /* The rest is for indexed examples, and zero for text. */
-    int64_t pairs;       /* examples in the index */
+    int64_t pairs;       /* examples in an epoch */
     int64_t max_tokens;  /* the limit on an update's target tokens, if `examples` is 0 */
     int32_t start_token; /* the first input of the decoder, in a model with an encoder */
     example_unpacker *unpack;
+    struct mix mix;
 };
 
 /* The ids `first` to `first + count` of the stream, both included. Each but the last predicts the next. */

@@ -167,11 +167,11 @@ bool draft_end_chunk(struct draft *draft, snug_error *error) {
            finish_shards(draft, error);
 }
 
-bool draft_commit(struct draft *draft, const struct read_counts *tally, snug_error *error) {
+bool draft_commit(struct draft *draft, json_t *summary, snug_error *error) {
     const struct tokenizer *tokenizer = &draft->tokenizers->target;
     struct span end = draft->eos_token >= 0 ? token_span(tokenizer, draft->eos_token) : span_of("");
     // clang-format off
-    json_t *content = json_pack("{sO sI sI sb si so ss so}",
+    json_t *content = json_pack("{sO sI sI sb si so ss sO}",
                                 "recipe", draft->recipe,
                                 "id_bytes", (json_int_t)id_bytes(draft),
                                 "vocabulary", (json_int_t)vocabulary(draft),
@@ -179,8 +179,7 @@ bool draft_commit(struct draft *draft, const struct read_counts *tally, snug_err
                                 "end_token", draft->eos_token,
                                 "end_text", json_lossy_string(format_label("%.*s", (int)end.length, end.text).text),
                                 "digest", hash_text((uint64_t)draft->progress.digest).text,
-                                "summary", summary_json(&draft->progress.counts, tally, tokenizer->token_count,
-                                                        draft->valid_share));
+                                "summary", summary);
     // clang-format on
     bool ok = finish_shards(draft, error);
     json_object_del(draft->folder.files, SPLIT_NAME);

@@ -46,7 +46,7 @@ MUST_CHECK bool draft_append(struct draft *draft, int stream, const int32_t *ids
 /* Counts a chunk of the tokenizing threads as written, and saves the draft if that has filled a shard. */
 MUST_CHECK bool draft_end_chunk(struct draft *draft, snug_error *error);
 /* Turns the draft into the store, replacing an earlier one atomically. */
-MUST_CHECK bool draft_commit(struct draft *draft, const struct read_counts *tally, snug_error *error);
+MUST_CHECK bool draft_commit(struct draft *draft, json_t *summary, snug_error *error);
 /* Leaves a saved draft on the disk, and removes an unsaved one. */
 void draft_close(struct draft *draft);
 

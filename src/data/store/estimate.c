@@ -38,17 +38,12 @@ struct survey {
     int64_t position;
 };
 
-struct data_size store_data_size(const struct store *store) {
-    return (struct data_size){store_target_tokens(store, SUBSET_TRAIN), store->tokens[SUBSET_TRAIN],
-                              store_pair_count(store), true};
-}
-
-bool estimate_store(const char *path, struct data_size *size, snug_error *error) {
+bool estimate_store(const char *path, int64_t context, struct data_size *size, snug_error *error) {
     struct store store;
     enum sealed_state state = store_open(&store, path, error);
     bool ok = state == SEALED_INTACT;
     error->status = state == SEALED_DAMAGED ? SNUG_INVALID : error->status;
-    *size = store_data_size(&store);
+    ok = ok && store_data_size(&store, context, size, error);
     store_close(&store);
     return ok && (size->targets > 0 || FAIL(error, SNUG_INVALID, "%s has no tokens to train on.", path));
 }

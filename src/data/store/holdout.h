@@ -3,6 +3,7 @@
  * data. An unfinished store keeps the file, so that preparing can resume. */
 #pragma once
 
+#include "base/sealed.h"
 #include "data/store/spool.h"
 
 #define SPLIT_NAME "split.bin"
@@ -23,7 +24,10 @@ struct holdout {
     bool has_next;
 };
 
-MUST_CHECK bool holdout_open(struct holdout *holdout, const char *folder, snug_error *error);
+/* Writes a spool of entries as the file `name`. Cleaning lists the pairs that it flags in the same way. */
+MUST_CHECK bool block_list_save(struct spool *entries, struct sealed_writer *folder, const char *name,
+                                snug_error *error);
+MUST_CHECK bool holdout_open(struct holdout *holdout, const char *folder, const char *name, snug_error *error);
 void holdout_close(struct holdout *holdout);
 
 /* Whether a block is held out. Blocks must be asked about in ascending order. A read error is recorded in `spools`. */

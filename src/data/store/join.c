@@ -43,11 +43,13 @@ static bool join_in_memory(struct spool *queries, struct spool *known, int64_t c
     bool fits = true;
     if (table.entries && table.is_known && (fits = insert_queries(&table, queries, capacity))) {
         uint64_t hash = 0;
-        while (spool_get(known, &hash, sizeof hash)) {
+        while (known && spool_get(known, &hash, sizeof hash)) {
             table.is_known[slot_of(&table, hash)] = true;
         }
         for (spool_rewind(queries); spool_get(queries, &hash, sizeof hash);) {
-            spool_put(answers, &table.is_known[slot_of(&table, hash)], sizeof(bool));
+            bool *is_known = &table.is_known[slot_of(&table, hash)];
+            spool_put(answers, is_known, sizeof(bool));
+            *is_known |= !known;
         }
     }
     memory_free(table.entries);
@@ -72,7 +74,9 @@ static void partition(struct spool *whole, int level, struct spool *parts) {
 
 static void join_at(int level, struct spool *queries, struct spool *known, int64_t capacity, struct spool *answers) {
     spool_rewind(queries);
-    spool_rewind(known);
+    if (known) {
+        spool_rewind(known);
+    }
     if (!spool_set_ok(queries->spools) || queries->bytes == 0 || join_in_memory(queries, known, capacity, answers)) {
         return;
     }
@@ -80,10 +84,10 @@ static void join_at(int level, struct spool *queries, struct spool *known, int64
     struct spool known_parts[PARTITIONS];
     struct spool answer_parts[PARTITIONS];
     partition(queries, level, query_parts);
-    partition(known, level, known_parts);
+    partition(known ? known : &(struct spool){.spools = queries->spools}, level, known_parts);
     for (int i = 0; i < PARTITIONS; i++) {
         answer_parts[i] = (struct spool){.spools = queries->spools};
-        join_at(level + 1, &query_parts[i], &known_parts[i], capacity, &answer_parts[i]);
+        join_at(level + 1, &query_parts[i], known ? &known_parts[i] : NULL, capacity, &answer_parts[i]);
         spool_close(&query_parts[i]);
         spool_close(&known_parts[i]);
         spool_rewind(&answer_parts[i]);

@@ -13,6 +13,7 @@
 enum { JOIN_CAPACITY = 128 * 1024 };
 #define JOIN_BYTES (6 * MIB)
 
-/* For each uint64_t hash in `queries`, in order, writes a bool to `answers`: whether `known` has that hash. The table
- * holds `capacity` distinct queries. A failure is recorded in the spools' spool_set. */
+/* For each uint64_t hash in `queries`, in order, writes a bool to `answers`: whether `known` has that hash or, if that
+ * is NULL, whether an earlier query has. The table holds `capacity` distinct queries. A failure is recorded in the
+ * spools' spool_set. */
 void join_hashes(struct spool *queries, struct spool *known, int64_t capacity, struct spool *answers);

@@ -52,8 +52,8 @@ static bool split_pair(struct span record, struct span *texts, struct document_p
     return count >= 2;
 }
 
-bool store_read_validation(const struct store *store, int64_t count, piece_handler *handle, void *context,
-                           bool *input_failed, snug_error *error) {
+bool store_read_validation(const struct store *store, int64_t skipped, int64_t count, piece_handler *handle,
+                           void *context, bool *input_failed, snug_error *error) {
     struct buffer record = {0};
     int32_t bytes[PAGE_ID_BYTES];
     bool ok = true;
@@ -62,6 +62,10 @@ bool store_read_validation(const struct store *store, int64_t count, piece_handl
         ok = store_read(store, STREAM_VALID_TEXT, first, length, bytes, error);
         *input_failed = !ok;
         for (int64_t i = 0; ok && count > 0 && i < length; i++) {
+            if (skipped > 0) {
+                skipped -= (char)bytes[i] == *PAIR_END;
+                continue;
+            }
             if ((char)bytes[i] != *PAIR_END) {
                 buffer_append(&record, &(char){(char)bytes[i]}, 1);
                 continue;

@@ -36,7 +36,7 @@ int64_t store_target_tokens(const struct store *store, enum subset subset);
 MUST_CHECK bool store_find_pair(const struct store *store, int64_t index, int64_t context, struct pair_place *place,
                                 snug_error *error);
 
-/* Calls `handle` with each of the first `count` validation pairs. Sets `input_failed` if reading the store failed, as
- * opposed to the handler. */
-MUST_CHECK bool store_read_validation(const struct store *store, int64_t count, piece_handler *handle, void *context,
-                                      bool *input_failed, snug_error *error);
+/* Calls `handle` with `count` validation pairs, from number `skipped` on. Sets `input_failed` if reading the store
+ * failed, as opposed to the handler. */
+MUST_CHECK bool store_read_validation(const struct store *store, int64_t skipped, int64_t count, piece_handler *handle,
+                                      void *context, bool *input_failed, snug_error *error);

@@ -2,8 +2,10 @@
  * texts), and the validation split is a list of those numbers. */
 #include "data/store/prepare.h"
 
+#include "base/language_code.h"
 #include "base/memory.h"
 #include "base/observer.h"
+#include "data/store/flagged.h"
 #include "data/store/join.h"
 #include "data/tokenizer/trainer.h"
 #include "os/system.h"
@@ -14,14 +16,19 @@ typedef bool block_handler(struct building *building, const struct document_piec
 struct building {
     const struct preparation *preparation;
     struct draft draft;
-    enum subset subset;    /* the subset whose files are being read */
-    block_handler *handle; /* what the current pass does with a block */
-    int64_t block;         /* the number of the current block */
-    bool is_record;        /* the current document came in one piece */
+    const struct corpus *corpus; /* the one that is being read */
+    enum subset subset;          /* the subset whose files are being read */
+    block_handler *handle;       /* what the current pass does with a block */
+    int64_t block;               /* the number of the current block among those of the training files */
+    bool is_record;              /* the current document came in one piece */
     bool is_in_document;
+    bool validates;
     struct spool_set spools;
     struct hash_log hash_log;
     struct holdout holdout;
+    struct cleaner cleaner;
+    struct holdout flagged;
+    json_t *cleaning; /* the tally of the flagged pairs */
     struct vocab_builder vocab;
     struct tokenizers tokenizers;
     struct chat_layout layout;
@@ -44,7 +51,7 @@ int64_t store_building_bytes(const struct example_recipe *recipe) {
 
 static bool add_block(struct building *building, const struct document_piece *block, snug_error *error) {
     bool ok = building->handle(building, block, error);
-    building->block++;
+    building->block += building->subset == SUBSET_TRAIN;
     return ok;
 }
 
@@ -67,69 +74,117 @@ static bool add_piece(void *context, const struct document_piece *piece, snug_er
     return ok;
 }
 
-static bool read_all(struct building *building, const char *activity, bool is_repeat, block_handler *handle,
-                     snug_error *error) {
-    const struct preparation *preparation = building->preparation;
-    struct read_settings reading = preparation->reading;
+/* Passes the blocks of one subset of a corpus to `building->handle`. */
+static bool read_files(struct building *building, const struct corpus *corpus, enum subset subset, const char *activity,
+                       bool is_repeat, snug_error *error) {
+    struct read_settings reading = corpus->reading;
+    struct read_counts *tally = &building->encoder.tally;
+    const struct inputs *inputs = &corpus->inputs[subset];
+    const int64_t before = tally->documents;
     reading.activity = activity;
     reading.explains = !is_repeat;
     reading.is_repeat = is_repeat;
-    building->encoder.tally = (struct read_counts){0};
-    building->handle = handle;
-    building->block = 0;
-    for (building->subset = 0; building->subset < SUBSET_COUNT; building->subset++) {
-        const struct inputs *inputs = &preparation->inputs[building->subset];
-        const struct read_counts before = building->encoder.tally;
-        /* Blank validation pairs stay, so that predictions match the files line for line. */
-        reading.keeps_blank = building->subset == SUBSET_VALID && !preparation->examples.format->is_marked;
-        if (!read_documents(inputs, &reading, add_piece, building, &building->encoder.tally, error)) {
-            return false;
-        }
-        if (inputs->count > 0 && building->encoder.tally.documents == before.documents) {
-            return refuse_no_text(inputs, &building->encoder.tally, error);
-        }
+    /* Blank validation pairs stay, so that predictions match the files line for line. */
+    reading.keeps_blank = subset == SUBSET_VALID && !building->preparation->examples.format->is_marked;
+    building->corpus = corpus;
+    building->subset = subset;
+    return read_documents(inputs, &reading, add_piece, building, tally, error) &&
+           (inputs->count == 0 || tally->documents > before || refuse_no_text(inputs, tally, error));
+}
+
+static bool validates(const struct preparation *preparation) {
+    bool found = false;
+    for (int i = 0; i < preparation->corpus_count; i++) {
+        found |= preparation->corpora[i].valid_share != 0 || preparation->corpora[i].inputs[SUBSET_VALID].count > 0;
     }
-    return true;
+    return found;
 }
 
 static bool survey_block(struct building *building, const struct document_piece *block, snug_error *error) {
     const struct preparation *preparation = building->preparation;
     bool is_training = building->subset == SUBSET_TRAIN;
-    if (preparation->valid_share != 0 || preparation->inputs[SUBSET_VALID].count > 0) {
+    if (building->validates) {
         hash_log_add(&building->hash_log, block, building->is_record, is_training);
     }
     return spool_set_check(&building->spools, error) &&
+           (!is_training || !preparation->examples.format->has_sources ||
+            cleaner_add(&building->cleaner, block, error)) &&
            (!is_training || vocab_builder_offer(&building->vocab, block, building->block, error));
+}
+
+/* The first pass. The hash log needs all training blocks before those of the validation files. */
+static bool survey(struct building *building, struct split *split, snug_error *error) {
+    const struct preparation *preparation = building->preparation;
+    struct cleaner *cleaner = &building->cleaner;
+    bool ok = true;
+    building->handle = survey_block;
+    building->validates = validates(preparation);
+    cleaner_open(cleaner, &building->spools);
+    for (int i = 0; ok && i < preparation->corpus_count; i++) {
+        const struct corpus *corpus = &preparation->corpora[i];
+        int64_t bytes = building->hash_log.training_bytes;
+        ok = cleaner_begin_corpus(cleaner, &corpus->reading, building->block, error) &&
+             read_files(building, corpus, SUBSET_TRAIN, "Reading", false, error);
+        cleaner_end_corpus(cleaner, preparation->dropped_flaws);
+        split->parts[split->part_count++] =
+            (struct split_part){building->block, building->hash_log.training_bytes - bytes, corpus->valid_share};
+    }
+    for (int i = 0; ok && i < preparation->corpus_count; i++) {
+        ok = read_files(building, &preparation->corpora[i], SUBSET_VALID, "Reading", false, error);
+    }
+    spool_rewind(&cleaner->flagged);
+    ok = ok && spool_set_check(&building->spools, error) &&
+         (cleaner->flagged.bytes == 0 ||
+          block_list_save(&cleaner->flagged, &building->draft.folder, FLAGGED_NAME, error));
+    cleaner_close(cleaner);
+    return ok;
+}
+
+/* A corpus's own languages choose the sides of its TMX files. A model's language tokens are the same for all corpora.
+ */
+static bool check_languages(const struct building *building, snug_error *error) {
+    const struct preparation *preparation = building->preparation;
+    for (const struct corpus *corpus = preparation->corpora; corpus < preparation->corpora + preparation->corpus_count;
+         corpus++) {
+        for (enum language side = 0; side < LANGUAGES; side++) {
+            const char *own = corpus->reading.languages[side];
+            const char *models = building->tokenizers.codes[side].text;
+            if (own && *models && !language_codes_match(language_token_code(span_of(own)).text, models)) {
+                return FAIL(error, SNUG_INVALID,
+                            "the corpus %s has %s where the run has %s. A run trains a model with language tokens for "
+                            "one direction.",
+                            corpus->name.text, own, models);
+            }
+        }
+    }
+    return true;
 }
 
 /* Does nothing the second time. */
 static bool load_tokenizers(struct building *building, snug_error *error) {
     struct path made = path_join(building->draft.folder.unfinished.text, TOKENIZER_NAME);
     return building->tokenizers.target.token_count > 0 ||
-           example_recipe_load(&building->preparation->examples, made.text, building->now, &building->tokenizers,
-                               &building->layout, error);
+           (example_recipe_load(&building->preparation->examples, made.text, building->now, &building->tokenizers,
+                                &building->layout, error) &&
+            check_languages(building, error));
 }
 
 static bool begin(struct building *building, snug_error *error) {
     const struct preparation *preparation = building->preparation;
     const struct vocab_spec *vocab = preparation->examples.vocab;
     struct draft *draft = &building->draft;
-    struct split split = {.seed = preparation->seed,
-                          .share = preparation->valid_share,
-                          .has_pairs = preparation->examples.format->has_sources};
-    building->spools =
-        (struct spool_set){.folder = draft->folder.unfinished.text, .observer = preparation->reading.observer};
+    struct split split = {.seed = preparation->seed, .has_pairs = preparation->examples.format->has_sources};
+    building->spools = (struct spool_set){.folder = draft->folder.unfinished.text, .observer = preparation->observer};
     /* A tokenizer that cannot be used is refused before the data is read. */
     bool ok = (!vocab->tokenizer.text[0] || load_tokenizers(building, error)) &&
               vocab_builder_begin(&building->vocab, vocab, &draft->folder, preparation->seed, error) &&
               hash_log_open(&building->hash_log, &building->spools, preparation->examples.format->is_indexed, error) &&
-              read_all(building, "Reading", false, survey_block, error) &&
-              split_decide(&split, &building->hash_log, &draft->folder, error);
+              survey(building, &split, error) && split_decide(&split, &building->hash_log, &draft->folder, error);
     hash_log_close(&building->hash_log);
     memory_trim();
-    draft->valid_share = split.share;
+    draft->valid_share = split.parts[0].share;
     draft->progress.counts.overlap = split.overlap;
-    ok = ok && vocab_builder_finish(&building->vocab, preparation->reading.observer, error);
+    ok = ok && vocab_builder_finish(&building->vocab, preparation->observer, error);
     vocab_builder_close(&building->vocab);
     memory_trim();
     return ok && draft_save(draft, error);
@@ -155,18 +210,32 @@ static bool encode_held_out_text(struct building *building, const struct documen
     return format->encode(&building->encoder, SUBSET_VALID, &rest, error);
 }
 
+/* A held-out example that another corpus trains on is trained on too. A pair that cleaning has flagged stays if it is
+ * held out, so that cleaning does not change what is validated on. */
 static bool encode_block(struct building *building, const struct document_piece *block, snug_error *error) {
     const struct example_format *format = building->preparation->examples.format;
-    bool is_held_out = holdout_has(&building->holdout, building->block);
-    return is_held_out && !format->is_indexed
-               ? encode_held_out_text(building, block, error)
-               : format->encode(&building->encoder, is_held_out ? SUBSET_VALID : building->subset, block, error);
+    bool is_training = building->subset == SUBSET_TRAIN;
+    bool is_held_out = is_training && holdout_has(&building->holdout, building->block);
+    if (is_held_out && !format->is_indexed) {
+        return encode_held_out_text(building, block, error);
+    }
+    is_training &= !is_held_out || holdout_take_range(&building->holdout, building->block, &(struct holdout_entry){0});
+    if (is_training && holdout_has(&building->flagged, building->block)) {
+        enum flaw flaw = (enum flaw)building->flagged.next.start;
+        bool is_dropped = building->preparation->dropped_flaws >> flaw & 1;
+        building->encoder.tally.documents -= is_dropped;
+        building->encoder.tally.dropped[DROP_CLEANED] += is_dropped;
+        return flagged_count(building->cleaning, flaw, is_dropped, block, error) &&
+               (is_dropped || format->encode(&building->encoder, SUBSET_TRAIN, block, error));
+    }
+    return format->encode(&building->encoder, is_training ? SUBSET_TRAIN : SUBSET_VALID, block, error);
 }
 
 /* Stops if reading the split has failed, since a shard with data in the wrong subset must never be saved. */
 static bool end_chunk(void *context, snug_error *error) {
     struct building *building = context;
-    return spool_set_check(&building->holdout.spools, error) && draft_end_chunk(&building->draft, error);
+    return spool_set_check(&building->holdout.spools, error) && spool_set_check(&building->flagged.spools, error) &&
+           draft_end_chunk(&building->draft, error);
 }
 
 static bool write_ids(void *context, int stream, const int32_t *ids, int64_t count, snug_error *error) {
@@ -188,6 +257,25 @@ static bool check_not_empty(const struct building *building, snug_error *error) 
                                                     : "the tokenizer has no tokens for any of the text.");
 }
 
+/* A resumed draft has the ends of the corpora that it had finished. */
+static bool encode_corpus(struct building *building, int index, bool is_repeat, snug_error *error) {
+    const struct corpus *corpus = &building->preparation->corpora[index];
+    struct counts *counts = &building->draft.progress.counts;
+    if (!read_files(building, corpus, SUBSET_TRAIN, "Tokenizing", is_repeat, error) ||
+        !read_files(building, corpus, SUBSET_VALID, "Tokenizing", is_repeat, error) ||
+        !record_encoder_flush(&building->encoder, error)) {
+        return false;
+    }
+    if (index == counts->corpus_count) {
+        counts_end_corpus(counts);
+    }
+    int64_t before = index > 0 ? counts->corpus_ends[index - 1].tokens[SUBSET_TRAIN] : 0;
+    return building->preparation->corpus_count == 1 || corpus->weight == 0 ||
+           counts->corpus_ends[index].tokens[SUBSET_TRAIN] > before ||
+           FAIL(error, SNUG_INVALID, "no record of the corpus %s gives an example to train on. snug peek shows why.",
+                corpus->name.text);
+}
+
 static bool encode_all(struct building *building, bool is_repeat, snug_error *error) {
     const struct preparation *preparation = building->preparation;
     const struct example_format *format = preparation->examples.format;
@@ -195,7 +283,7 @@ static bool encode_all(struct building *building, bool is_repeat, snug_error *er
     if (!load_tokenizers(building, error)) {
         return false;
     }
-    layout_warn(&building->layout, preparation->reading.observer);
+    layout_warn(&building->layout, preparation->observer);
     draft->progress.counts.template_time = layout_reads_clock(&building->layout) ? building->now : 0;
     draft->tokenizers = &building->tokenizers;
     draft->is_marked = format->is_marked;
@@ -204,18 +292,41 @@ static bool encode_all(struct building *building, bool is_repeat, snug_error *er
                                           .tokenizers = &building->tokenizers,
                                           .layout = &building->layout,
                                           .context = preparation->examples.context,
-                                          .skips_broken = preparation->reading.skips_broken,
-                                          .observer = preparation->reading.observer,
+                                          .skips_broken = preparation->corpora->reading.skips_broken,
+                                          .observer = preparation->observer,
                                           .threads = preparation->threads,
                                           .skipped_chunks = draft->progress.chunks,
                                           .counts = &draft->progress.counts,
                                           .write = write_ids,
                                           .destination = building,
                                           .end_chunk = end_chunk};
-    return record_encoder_open(&building->encoder, &setup, error) &&
-           holdout_open(&building->holdout, draft->folder.unfinished.text, error) &&
-           read_all(building, "Tokenizing", is_repeat, encode_block, error) &&
-           record_encoder_flush(&building->encoder, error) && check_not_empty(building, error);
+    const char *folder = draft->folder.unfinished.text;
+    building->handle = encode_block;
+    building->block = 0;
+    bool ok = record_encoder_open(&building->encoder, &setup, error) &&
+              holdout_open(&building->holdout, folder, SPLIT_NAME, error) &&
+              (json_is_missing(draft->folder.files, FLAGGED_NAME) ||
+               holdout_open(&building->flagged, folder, FLAGGED_NAME, error)) &&
+              ((building->cleaning = json_object()) || FAIL_NO_MEMORY(error));
+    for (int i = 0; ok && i < preparation->corpus_count; i++) {
+        ok = encode_corpus(building, i, is_repeat, error);
+    }
+    return ok && check_not_empty(building, error);
+}
+
+static bool commit(struct building *building, snug_error *error) {
+    const struct preparation *preparation = building->preparation;
+    struct draft *draft = &building->draft;
+    json_t *summary = summary_json(&draft->progress.counts, &building->encoder.tally,
+                                   building->tokenizers.target.token_count, draft->valid_share);
+    bool ok = (summary || FAIL_NO_MEMORY(error)) &&
+              (json_object_size(building->cleaning) == 0 ||
+               json_put(summary, "cleaning", json_incref(building->cleaning), error)) &&
+              (preparation->corpus_count == 1 ||
+               json_put(summary, "corpora", corpora_json(preparation->corpora, &draft->progress.counts), error)) &&
+              draft_commit(draft, summary, error);
+    json_decref(summary);
+    return ok;
 }
 
 bool store_build(const char *path, const struct preparation *preparation, snug_error *error) {
@@ -225,17 +336,20 @@ bool store_build(const char *path, const struct preparation *preparation, snug_e
     bool resumes = draft->is_saved;
     building.now = draft->progress.counts.template_time ? draft->progress.counts.template_time : local_seconds();
     if (ok && resumes) {
-        report(preparation->reading.observer, SNUG_EVENT_NOTE, "Resuming the preparation of %s after %s tokens.", path,
+        report(preparation->observer, SNUG_EVENT_NOTE, "Resuming the preparation of %s after %s tokens.", path,
                format_count(draft->progress.counts.tokens[SUBSET_TRAIN] + draft->progress.counts.tokens[SUBSET_VALID])
                    .text);
     }
     ok = ok && (resumes || begin(&building, error)) && encode_all(&building, !resumes, error);
-    for (enum subset subset = 0; ok && subset < SUBSET_COUNT; subset++) {
-        ok = fingerprint_confirm(&preparation->fingerprints[subset], &preparation->inputs[subset], error);
+    for (int i = 0; ok && i < preparation->corpus_count * SUBSET_COUNT; i++) {
+        const struct corpus *corpus = &preparation->corpora[i / SUBSET_COUNT];
+        ok = fingerprint_confirm(&corpus->fingerprints[i % SUBSET_COUNT], &corpus->inputs[i % SUBSET_COUNT], error);
         draft->is_saved &= ok;
     }
     holdout_close(&building.holdout);
-    ok = ok && draft_commit(draft, &building.encoder.tally, error);
+    holdout_close(&building.flagged);
+    ok = ok && commit(&building, error);
+    json_decref(building.cleaning);
     if (!ok && error->status == SNUG_STOPPED && draft->is_saved) {
         error_append(error, " The same command resumes the preparation.");
     }

@@ -7,12 +7,12 @@
 #include "data/store/example_recipe.h"
 
 struct preparation {
-    json_t *recipe;                         /* everything that the store's content depends on */
-    const struct inputs *inputs;            /* the training files, and then the validation files */
-    const struct fingerprint *fingerprints; /* one for each of `inputs`, to notice a file that changes meanwhile */
-    struct read_settings reading;
+    json_t *recipe; /* everything that the store's content depends on */
+    const struct corpus *corpora;
+    int corpus_count;
+    const snug_observer *observer;
     struct example_recipe examples;
-    double valid_share; /* the share of the training files to hold out; negative for the default */
+    int dropped_flaws; /* a mask of the flaws (cleaning.h) for which a pair is not trained on */
     int64_t seed;
     int threads;
 };

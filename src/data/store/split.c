@@ -45,9 +45,10 @@ double split_survey_share(const struct split_survey *survey) {
 /* An iterator over the blocks of the hash log. */
 struct walk {
     struct hash_log *hash_log;
-    uint64_t key;        /* the seed of the blocks' random numbers */
-    int64_t whole_bytes; /* the size of the largest document that stays whole */
-    int64_t number;      /* the index of the current block */
+    uint64_t key; /* the seed of the blocks' random numbers */
+    const struct split *split;
+    const struct split_part *part; /* of the current block; the last one for the validation files */
+    int64_t number;                /* the index of the current block */
     struct block_entry block;
     struct group_entry group;
     int lines_left;      /* the line entries of the current block that are still unread */
@@ -60,6 +61,7 @@ static void walk_rewind(struct walk *walk) {
     spool_rewind(&walk->hash_log->groups);
     spool_rewind(&walk->hash_log->example_hashes);
     walk->number = -1;
+    walk->part = walk->split->parts;
     walk->lines_left = 0;
 }
 
@@ -79,6 +81,9 @@ static inline bool next_block(struct walk *walk) {
         (!walk->block.opens_group || spool_get(&walk->hash_log->groups, &walk->group, sizeof walk->group)) &&
         (!walk->has_one_prompt || spool_get(&walk->hash_log->example_hashes, &walk->whole, sizeof walk->whole));
     walk->number++;
+    while (walk->number >= walk->part->end && walk->part + 1 < walk->split->parts + walk->split->part_count) {
+        walk->part++;
+    }
     walk->lines_left = found ? walk->block.line_count : 0;
     return found;
 }
@@ -90,7 +95,7 @@ static bool is_instruction(const struct hash_log *hash_log, const struct vote *v
 }
 
 static inline bool stays_whole(const struct walk *walk) {
-    return walk->block.is_in_group && walk->group.bytes <= walk->whole_bytes &&
+    return walk->block.is_in_group && walk->group.bytes <= walk->part->whole_bytes &&
            !is_instruction(walk->hash_log, &walk->hash_log->questions, walk->group.hash);
 }
 
@@ -106,11 +111,14 @@ static inline double random_number_of(const struct walk *walk) {
     return random_uniform(random_at(walk->key, deciding_hash(walk)));
 }
 
-/* Tries the share `asked` on the training blocks. Returns the share to use, and sets the bytes that it holds out. */
-static double survey_blocks(struct walk *walk, double asked, bool has_pairs, int64_t *held_out) {
-    struct split_survey survey = {.share = asked, .has_pairs = has_pairs};
-    for (walk_rewind(walk); next_block(walk) && walk->number < walk->hash_log->training_blocks;) {
-        split_survey_add(&survey, random_number_of(walk), walk->block.bytes);
+/* Tries the share `asked` on the blocks of one corpus. Returns the share to use, and sets the bytes that it holds out.
+ */
+static double survey_blocks(struct walk *walk, const struct split_part *part, double asked, int64_t *held_out) {
+    struct split_survey survey = {.share = asked, .has_pairs = walk->split->has_pairs};
+    for (walk_rewind(walk); next_block(walk) && walk->number < part->end;) {
+        if (walk->part == part) {
+            split_survey_add(&survey, random_number_of(walk), walk->block.bytes);
+        }
     }
     double share = split_survey_share(&survey);
     *held_out = 0;
@@ -122,21 +130,21 @@ static double survey_blocks(struct walk *walk, double asked, bool has_pairs, int
 
 /* Returns the share to hold out, and sets the size up to which documents stay whole. That size is a power of two, so
  * that it seldom changes as a corpus grows. */
-static double choose_share(const struct split *split, struct walk *walk) {
-    double bytes = (double)walk->hash_log->training_bytes;
+static double choose_share(struct split_part *part, struct walk *walk) {
+    double bytes = (double)part->bytes;
     int64_t wanted =
-        split->share < 0 ? min64((int64_t)(DEFAULT_SHARE * bytes), MAX_DEFAULT_BYTES) : (int64_t)(split->share * bytes);
+        part->share < 0 ? min64((int64_t)(DEFAULT_SHARE * bytes), MAX_DEFAULT_BYTES) : (int64_t)(part->share * bytes);
     int64_t held_out = 0;
-    walk->whole_bytes = power_of_two_above(wanted / DOCUMENTS_PER_SHARE);
-    double share = survey_blocks(walk, split->share, split->has_pairs, &held_out);
+    part->whole_bytes = power_of_two_above(wanted / DOCUMENTS_PER_SHARE);
+    double share = survey_blocks(walk, part, part->share, &held_out);
     if (held_out <= wanted / MAX_SHORTFALL && !walk->hash_log->has_examples) {
-        walk->whole_bytes = 0;
-        share = survey_blocks(walk, split->share, split->has_pairs, &held_out);
+        part->whole_bytes = 0;
+        share = survey_blocks(walk, part, part->share, &held_out);
     }
     /* A small corpus overfits soonest, and by chance none of its few blocks may be held out. Then a larger share is
      * tried. */
-    for (int doublings = 1; split->share < 0 && share > 0 && held_out == 0 && doublings <= MAX_DOUBLINGS; doublings++) {
-        double tried = survey_blocks(walk, DEFAULT_SHARE * (1 << doublings), split->has_pairs, &held_out);
+    for (int doublings = 1; part->share < 0 && share > 0 && held_out == 0 && doublings <= MAX_DOUBLINGS; doublings++) {
+        double tried = survey_blocks(walk, part, DEFAULT_SHARE * (1 << doublings), &held_out);
         share = held_out > 0 && (double)held_out <= MAX_WIDENED_SHARE * bytes ? tried : share;
     }
     return share;
@@ -170,13 +178,14 @@ static inline void add_hash(struct comparison *comparison, bool is_validation, u
 }
 
 /* Writes the hashes of both subsets to `comparison`, and joins them to get each query's answer. */
-static void compare_subsets(struct walk *walk, double share, struct comparison *comparison) {
+static void compare_subsets(struct walk *walk, struct comparison *comparison) {
     const struct hash_log *hash_log = walk->hash_log;
     /* A pair or chat is assigned by the same hash that it is compared by, so it can only be in both subsets if there
-     * are validation files. */
-    bool may_overlap = !hash_log->has_examples || hash_log->block_count > hash_log->training_blocks;
+     * are validation files, or corpora with different shares. */
+    bool may_overlap =
+        !hash_log->has_examples || hash_log->block_count > hash_log->training_blocks || walk->split->part_count > 1;
     for (walk_rewind(walk); next_block(walk);) {
-        bool is_validation = walk->number >= hash_log->training_blocks || random_number_of(walk) < share;
+        bool is_validation = walk->number >= hash_log->training_blocks || random_number_of(walk) < walk->part->share;
         if (is_validation || may_overlap) {
             struct place place = {.range = {.block = walk->number, .bytes = walk->block.bytes},
                                   .opens_unit = is_validation && (walk->block.opens_group || !stays_whole(walk))};
@@ -256,39 +265,27 @@ static void list_holdout(const struct hash_log *hash_log, struct comparison *com
             overlap->given_trained += amount;
         } else if (overlaps) {
             spool_put(holdout, &range, sizeof range);
-            overlap->left_out += amount;
+            overlap->left_out += hash_log->has_examples ? 0 : amount;
         }
     }
-}
-
-/* Copies the list of held-out blocks into the store's folder. */
-static bool seal_holdout(struct spool *holdout, struct sealed_writer *folder, snug_error *error) {
-    char bytes[SPOOL_BYTES];
-    struct sealed_file file;
-    bool ok = sealed_file_open(&file, folder, SPLIT_NAME, error);
-    spool_rewind(holdout);
-    for (int64_t left = holdout->bytes; ok && left > 0 && spool_get(holdout, bytes, min64(left, SPOOL_BYTES));
-         left -= SPOOL_BYTES) {
-        ok = sealed_file_write(&file, bytes, min64(left, SPOOL_BYTES), error);
-    }
-    ok = ok && spool_set_check(holdout->spools, error) && sealed_file_finish(&file, error);
-    sealed_file_close(&file);
-    return ok;
 }
 
 bool split_decide(struct split *split, struct hash_log *hash_log, struct sealed_writer *folder, snug_error *error) {
     const struct spool empty = {.spools = hash_log->blocks.spools};
     struct walk walk = {.hash_log = hash_log,
+                        .split = split,
                         .key = random_at(random_mix((uint64_t)split->seed), RANDOM_SPLIT),
                         .has_one_prompt = is_instruction(hash_log, &hash_log->prompts, hash_log->prompts.candidate)};
     struct comparison comparison = {
         .trained = empty, .queries = empty, .places = empty, .answers = empty, .near_duplicates = empty};
     struct spool holdout = empty;
-    split->share = split->share == 0 ? 0 : choose_share(split, &walk);
-    compare_subsets(&walk, split->share, &comparison);
+    for (struct split_part *part = split->parts; part < split->parts + split->part_count; part++) {
+        part->share = part->share == 0 ? 0 : choose_share(part, &walk);
+    }
+    compare_subsets(&walk, &comparison);
     find_near_duplicates(&comparison);
     list_holdout(hash_log, &comparison, &holdout, &split->overlap);
-    bool ok = spool_set_check(empty.spools, error) && seal_holdout(&holdout, folder, error);
+    bool ok = spool_set_check(empty.spools, error) && block_list_save(&holdout, folder, SPLIT_NAME, error);
     spool_close(&comparison.trained);
     spool_close(&comparison.queries);
     spool_close(&comparison.places);

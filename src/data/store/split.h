@@ -7,9 +7,8 @@
 #pragma once
 
 #include "base/sealed.h"
+#include "data/store/corpus.h"
 #include "data/store/hash_log.h"
-
-enum subset { SUBSET_TRAIN, SUBSET_VALID, SUBSET_COUNT };
 
 /* A split_survey measures this many candidate shares, each half of the one before. */
 enum { MAX_HALVINGS = 48 };
@@ -36,9 +35,18 @@ struct valid_overlap {
     int64_t left_out;      /* the held-out text that was dropped because it is trained on */
 };
 
+/* The training blocks of one corpus. */
+struct split_part {
+    int64_t end; /* the number of the block after its last */
+    int64_t bytes;
+    double share;        /* in: the share asked for, or negative for the default; out: the share used */
+    int64_t whole_bytes; /* out: the size of the largest document that stays whole */
+};
+
 struct split {
     int64_t seed;
-    double share; /* in: the share asked for, or negative for the default; out: the share used */
+    struct split_part parts[MAX_CORPORA];
+    int part_count;
     bool has_pairs;
     struct valid_overlap overlap;
 };

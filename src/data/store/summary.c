@@ -2,6 +2,7 @@
 #include "data/store/summary.h"
 
 #include "base/observer.h"
+#include "data/store/flagged.h"
 #include "data/tokenizer/encoder_pool.h"
 
 #include <math.h>
@@ -28,6 +29,35 @@ void counts_end_document(struct counts *counts) {
     counts->longest = max64(counts->longest, length);
     counts->lengths[bin_of(length)]++;
     counts->current_length = 0;
+}
+
+void counts_end_corpus(struct counts *counts) {
+    struct extent *end = &counts->corpus_ends[counts->corpus_count++];
+    memcpy(end->tokens, counts->tokens, sizeof end->tokens);
+    memcpy(end->pairs, counts->pairs, sizeof end->pairs);
+    memcpy(end->target_tokens, counts->target_tokens, sizeof end->target_tokens);
+}
+
+static json_t *subset_json(const struct extent *start, const struct extent *end, enum subset subset) {
+    return json_pack("{sI sI sI}", "tokens", (json_int_t)(end->tokens[subset] - start->tokens[subset]), "examples",
+                     (json_int_t)(end->pairs[subset] - start->pairs[subset]), "target_tokens",
+                     (json_int_t)(end->target_tokens[subset] - start->target_tokens[subset]));
+}
+
+json_t *corpora_json(const struct corpus *corpora, const struct counts *counts) {
+    json_t *list = json_array();
+    for (int64_t i = 0; list && i < counts->corpus_count; i++) {
+        const struct extent *end = &counts->corpus_ends[i];
+        const struct extent *start = i > 0 ? end - 1 : &(struct extent){0};
+        if (json_array_append_new(list, json_pack("{ss so so so}", "name", corpora[i].name.text, "weight",
+                                                  corpora[i].weight < 0 ? json_null() : json_real(corpora[i].weight),
+                                                  "train", subset_json(start, end, SUBSET_TRAIN), "valid",
+                                                  subset_json(start, end, SUBSET_VALID))) != 0) {
+            json_decref(list);
+            return NULL;
+        }
+    }
+    return list;
 }
 
 /* The approximate length that `share` of the documents do not exceed. */
@@ -177,16 +207,26 @@ void summary_append_text(struct buffer *text, const json_t *summary, bool has_ch
     } else if (number_of(summary, "valid_bytes_left_out") > 0) {
         buffer_print(text, "Overlap    %s\n", left_out_text(summary).text);
     }
+    const json_t *corpora = json_object_get(summary, "corpora");
+    for (size_t i = 0; i < json_array_size(corpora); i++) {
+        const json_t *corpus = json_array_get(corpora, i);
+        const char *unit = pairs ? "examples" : "tokens";
+        buffer_print(text, "Corpus     %s: %s %s to train on and %s to validate on\n", json_text_or(corpus, "name", ""),
+                     format_count(number_of(json_object_get(corpus, "train"), unit)).text, unit,
+                     format_count(number_of(json_object_get(corpus, "valid"), unit)).text);
+    }
     buffer_print(text, "Dropped    %s", describe_dropped(&tally).text);
 }
 
 void summary_report_losses(const json_t *summary, const snug_observer *observer) {
+    flagged_report(json_object_get(summary, "cleaning"), observer);
     chat_counts_report_stored(json_object_get(summary, "chats"), observer);
     report_lost_bytes(observer, number_of(summary, "bytes_without_token"));
 }
 
 void summary_report_dropped(const json_t *summary, const snug_observer *observer) {
     struct read_counts tally = tally_of(summary);
+    tally.dropped[DROP_CLEANED] = 0; /* those have their own report */
     warn_of_dropped(&tally, observer);
     if (tally.dropped[DROP_TOO_LONG] > tally.documents / 20) {
         report(observer, SNUG_EVENT_WARNING, "many examples are too long. A higher --context keeps more of them.");

@@ -25,10 +25,16 @@ struct counts {
     struct valid_overlap overlap;
     struct chat_counts chats;
     int64_t template_time; /* the local time that a chat template saw, if it asks for the date; else 0 */
+    int64_t corpus_count;  /* that have ended */
+    struct extent corpus_ends[MAX_CORPORA]; /* the totals at the end of each */
 };
 
 /* Ends the current document: adds `current_length` to the statistics of lengths, and resets it to 0. */
 void counts_end_document(struct counts *counts);
+
+void counts_end_corpus(struct counts *counts);
+/* The list that the summary of several corpora has under "corpora". NULL if memory runs out. */
+json_t *corpora_json(const struct corpus *corpora, const struct counts *counts);
 
 /* The object that `snug prepare --json` prints. NULL if memory runs out. */
 json_t *summary_json(const struct counts *counts, const struct read_counts *read, int64_t vocabulary,
@@ -39,7 +45,7 @@ void summary_append_text(struct buffer *text, const json_t *summary, bool has_ch
 double summary_overlap(const json_t *summary);
 /* Describes an overlap, such as "12.5% also trained on". */
 struct label overlap_text(double overlap);
-/* Warns of text that has no token, and of the parts of chats that were left out. */
+/* Reports the pairs that cleaning flagged, text that has no token, and the parts of chats that were left out. */
 void summary_report_losses(const json_t *summary, const snug_observer *observer);
 /* As summary_report_losses, and also warns of dropped records and unknown tokens. */
 void summary_report_dropped(const json_t *summary, const snug_observer *observer);

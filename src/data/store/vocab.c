@@ -31,7 +31,8 @@ bool vocab_load(const struct vocab_spec *vocab, const char *made, struct tokeniz
             : read_text(vocab, &text, error) && tokenizer_parse(&tokenizers->target, buffer_span(&text), path, error);
     buffer_free(&text);
     memory_trim();
-    return ok && (!vocab->end_token || tokenizer_set_eos(&tokenizers->target, vocab->end_token - 1, error));
+    return ok && (!vocab->end_token || tokenizer_set_eos(&tokenizers->target, vocab->end_token - 1, error)) &&
+           (!vocab->chooses_languages || tokenizers_choose_languages(tokenizers, &vocab->languages, error));
 }
 
 bool vocab_compare(const struct vocab_spec *vocab, const char *path, bool *is_same, snug_error *error) {
@@ -72,10 +73,10 @@ static bool write_file(const struct vocab_builder *builder, const char *name, co
     struct buffer json = {0};
     if (vocab->word_capacity > 0) {
         learned_append_json(&json, vocabulary, tokenizer_for(made, encoded));
-    } else {
-        word_list_append_json(&json, vocabulary, &vocab->rules[encoded], &vocab->rules[decoded]);
     }
-    bool ok = add_to_made(vocab, &json, error) && sealed_add(builder->folder, name, &json, error);
+    bool ok = (vocab->word_capacity > 0 ||
+               word_list_append_json(&json, vocabulary, &vocab->rules[encoded], &vocab->rules[decoded], error)) &&
+              add_to_made(vocab, &json, error) && sealed_add(builder->folder, name, &json, error);
     buffer_free(&json);
     return ok;
 }
@@ -83,7 +84,7 @@ static bool write_file(const struct vocab_builder *builder, const char *name, co
 static bool write_files(const struct vocab_builder *builder, struct tokenizers *made, snug_error *error) {
     struct tokenizer joined = {0};
     bool are_two = tokenizers_are_two(made);
-    bool ok = (!are_two || tokenizers_join(made, &joined, error)) &&
+    bool ok = (!are_two || (tokenizers_join(made, &joined, error) && tokenizer_index_tokens(&joined, error))) &&
               write_file(builder, TOKENIZER_NAME, are_two ? &joined : &made->target, made, LANGUAGE_SOURCE,
                          LANGUAGE_TARGET, error);
     tokenizer_free(&joined);
@@ -147,7 +148,7 @@ static bool learn(struct vocab_builder *builder, enum language language, struct 
     }
     bool ok = word_counts_create(&words, vocab->word_capacity, error) &&
               (!vocab->splits_as_qwen || word_counts_split_as_qwen(&words, error)) &&
-              holdout_open(&holdout, builder->folder->unfinished.text, error) &&
+              holdout_open(&holdout, builder->folder->unfinished.text, SPLIT_NAME, error) &&
               sample_count_words(&builder->samples[language], &holdout, &words, observer, error) &&
               tokenizer_train(learned, &words, vocab->sizes[language] - vocab->added.count, vocab->is_for_pairs, error);
     word_counts_free(&words);

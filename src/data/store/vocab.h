@@ -5,7 +5,7 @@
 #include "base/sealed.h"
 #include "data/readers/reader.h"
 #include "data/store/sample.h"
-#include "data/tokenizer/tokenizers.h"
+#include "data/tokenizer/languages.h"
 #include "data/tokenizer/word_rules.h"
 
 struct vocab_spec {
@@ -20,6 +20,8 @@ struct vocab_spec {
     struct names added; /* the distinct texts that must be added tokens. A trained vocabulary leaves room for them */
     json_t *additions;  /* the entries for those of them that `tokenizer` lacks (tokenizer/additions.h); may be NULL */
     int32_t end_token;  /* the id + 1 of the token that ends a text in place of the tokenizer's own EOS; else 0 */
+    bool chooses_languages; /* `languages` has been resolved, and applies */
+    struct language_choice languages;
 };
 
 void vocab_spec_free(struct vocab_spec *vocab);

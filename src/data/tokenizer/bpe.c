@@ -2,6 +2,7 @@
  * and the leftmost among equals. */
 #include "data/tokenizer/model.h"
 
+#include "base/heap.h"
 #include "base/memory.h"
 #include "base/numbers.h"
 #include "base/utf8.h"
@@ -17,8 +18,7 @@ struct symbol {
 struct merger {
     const struct tokenizer *tokenizer;
     struct symbol *symbols;
-    int64_t *queue; /* a min-heap of candidate merges, each rank << 32 | position */
-    int64_t queued;
+    struct heap queue; /* the candidate merges, each rank << 32 | position */
 };
 
 static uint64_t pair_key(int32_t left, int32_t right) {
@@ -72,32 +72,9 @@ static void rank_pair(struct merger *merger, int32_t position) {
         uint64_t key = pair_key(symbol->id, merger->symbols[symbol->next].id);
         symbol->rank = (int32_t)(*rank_slot(merger->tokenizer, key) & MAX_MERGES);
     }
-    if (symbol->rank == 0) {
-        return;
+    if (symbol->rank > 0) {
+        heap_push(&merger->queue, (int64_t)symbol->rank << 32 | position);
     }
-    int64_t entry = (int64_t)symbol->rank << 32 | position;
-    int64_t at = merger->queued++;
-    for (; at > 0 && merger->queue[(at - 1) / 2] > entry; at = (at - 1) / 2) {
-        merger->queue[at] = merger->queue[(at - 1) / 2];
-    }
-    merger->queue[at] = entry;
-}
-
-static int64_t dequeue(struct merger *merger) {
-    int64_t *queue = merger->queue;
-    int64_t first = queue[0];
-    int64_t moved = queue[--merger->queued];
-    int64_t at = 0;
-    for (int64_t child = 1; child < merger->queued; child = 2 * at + 1) {
-        child += child + 1 < merger->queued && queue[child + 1] < queue[child];
-        if (moved <= queue[child]) {
-            break;
-        }
-        queue[at] = queue[child];
-        at = child;
-    }
-    queue[at] = moved;
-    return first;
 }
 
 /* Merges `count` ids in place, and returns how many are left. */
@@ -107,8 +84,8 @@ static int32_t merge_all(struct merger *merger, int32_t *ids, int32_t count) {
         symbols[position] = (struct symbol){ids[position], position - 1, position + 1 < count ? position + 1 : -1};
         rank_pair(merger, position);
     }
-    while (merger->queued > 0) {
-        int64_t entry = dequeue(merger);
+    while (merger->queue.count > 0) {
+        int64_t entry = heap_pop(&merger->queue);
         int32_t position = (int32_t)(entry & INT32_MAX);
         struct symbol *left = &symbols[position];
         if (left->rank != entry >> 32) {
@@ -170,7 +147,7 @@ bool bpe_encode(const struct tokenizer *tokenizer, struct model_scratch *work, s
                         (count + 1) * (int64_t)(sizeof(struct symbol) + 2 * sizeof(int64_t)), 1, error)) {
         return false;
     }
-    struct merger merger = {tokenizer, work->memory, (int64_t *)((struct symbol *)work->memory + count)};
+    struct merger merger = {tokenizer, work->memory, {(int64_t *)((struct symbol *)work->memory + count)}};
     ids->count = first + merge_all(&merger, ids->ids + first, (int32_t)count);
     return true;
 }

@@ -4,7 +4,7 @@
 #include "base/base64.h"
 #include "base/utf8.h"
 
-enum { UNIT_BYTES = 4, MAX_GRAPHEME_BYTES = 5 };
+enum { UNIT_BYTES = 4, MAX_GRAPHEME_BYTES = 5, MAX_KEY_BYTES = 1024 };
 
 /* Reads a 32-bit unit of the trie. Index -1 gives the size that precedes the trie, and an index past its end gives 0,
  * which matches nothing. */
@@ -25,27 +25,56 @@ static struct span replacements(const struct charsmap *map) {
                         map->blob.length);
 }
 
+/* Moves `node` on by one byte of a key. Returns the unit that was passed, or 0 if no key goes on with that byte. */
+static uint32_t follow(const struct charsmap *map, uint32_t *node, char byte) {
+    uint32_t unit = unit_at(map, *node ^ (unsigned char)byte);
+    *node ^= (unsigned char)byte ^ children_offset(unit);
+    return byte && (unit & 0x800000FF) == (unsigned char)byte ? unit : 0;
+}
+
+/* The replacement of the key that ends at `node`, to which `unit` has led, or NULL if no key ends there. */
+static const char *replacement_at(const struct charsmap *map, uint32_t node, uint32_t unit) {
+    if (!(unit & 0x100)) {
+        return NULL;
+    }
+    struct span all = replacements(map);
+    int64_t offset = unit_at(map, node) & INT32_MAX;
+    return offset <= all.length && !utf8_is_continuation(all.text[offset]) ? all.text + offset : NULL;
+}
+
 /* The replacement for the shortest prefix of `key` that is in the trie, or NULL if no prefix is. */
 static const char *replacement_of(const struct charsmap *map, struct span key) {
     uint32_t node = children_offset(unit_at(map, 0));
-    for (int64_t i = 0; i < key.length && key.text[i]; i++) {
-        node ^= (unsigned char)key.text[i];
-        uint32_t unit = unit_at(map, node);
-        if ((unit & 0x800000FF) != (unsigned char)key.text[i]) {
-            return NULL;
-        }
-        node ^= children_offset(unit);
-        if (unit & 0x100) {
-            struct span all = replacements(map);
-            int64_t offset = unit_at(map, node) & INT32_MAX;
-            return offset <= all.length && !utf8_is_continuation(all.text[offset]) ? all.text + offset : NULL;
-        }
+    const char *found = NULL;
+    uint32_t unit = 0;
+    for (int64_t i = 0; !found && i < key.length && (unit = follow(map, &node, key.text[i])); i++) {
+        found = replacement_at(map, node, unit);
     }
-    return NULL;
+    return found;
 }
 
-bool charsmap_read(struct charsmap *map, const char *base64, snug_error *error) {
-    bool ok = base64_decode(&map->blob, base64);
+int64_t charsmap_longest_match(const struct charsmap *map, struct span text, struct span *replacement) {
+    uint32_t node = children_offset(unit_at(map, 0));
+    uint32_t unit = 0;
+    int64_t length = 0;
+    for (int64_t end = 1; end <= text.length && end <= MAX_KEY_BYTES && (unit = follow(map, &node, text.text[end - 1]));
+         end++) {
+        const char *found = replacement_at(map, node, unit);
+        if (found && (end == text.length || !utf8_is_continuation(text.text[end]))) {
+            *replacement = span_of(found);
+            length = end;
+        }
+    }
+    return length;
+}
+
+bool charsmap_has_prefix(const struct charsmap *map, char first, char second) {
+    uint32_t node = children_offset(unit_at(map, 0));
+    return follow(map, &node, first) && follow(map, &node, second);
+}
+
+/* Checks the blob, unless `ok` says that it is damaged already. */
+static bool check_blob(struct charsmap *map, bool ok, snug_error *error) {
     if (!buffer_check(&map->blob, error)) {
         return false;
     }
@@ -58,6 +87,15 @@ bool charsmap_read(struct charsmap *map, const char *base64, snug_error *error) 
         map->keeps_ascii[code] = !replacement_of(map, (struct span){&(char){(char)code}, 1});
     }
     return ok || FAIL(error, SNUG_INVALID, "the precompiled_charsmap is damaged.");
+}
+
+bool charsmap_read(struct charsmap *map, const char *base64, snug_error *error) {
+    return check_blob(map, base64_decode(&map->blob, base64), error);
+}
+
+bool charsmap_load(struct charsmap *map, struct span bytes, snug_error *error) {
+    buffer_append(&map->blob, bytes.text, bytes.length);
+    return check_blob(map, true, error);
 }
 
 static int64_t grapheme_length(struct span text) {

@@ -2,9 +2,12 @@
 #include "data/tokenizer/config.h"
 
 #include "base/memory.h"
+#include "base/name_index.h"
 #include "base/numbers.h"
 #include "data/tokenizer/load.h"
 #include "data/tokenizer/overrides.h"
+#include "data/tokenizer/sentencepiece/folders.h"
+#include "data/tokenizer/sentencepiece/model_file.h"
 
 #define MAX_FILE_BYTES (256 * MIB)
 
@@ -71,16 +74,28 @@ static bool override(struct buffer *text, const json_t *config, const json_t *mo
     return ok;
 }
 
+/* Whether the file has a name by which transformers would find it, so that the files beside it apply. */
+static bool is_of_folder(const char *path) {
+    return strcmp(path_name(path), TOKENIZER_NAME) == 0 ||
+           name_index(path_name(path), sentencepiece_file_names, SENTENCEPIECE_LEADS) >= 0;
+}
+
 bool tokenizer_text_read(const char *path, struct buffer *text, snug_error *error) {
     json_t *config = NULL;
     json_t *model_config = NULL;
-    bool ok =
-        file_load(path, MAX_FILE_BYTES, text, error) &&
-        (strcmp(path_name(path), TOKENIZER_NAME) != 0 || tokenizer_config_read(path, &config, error)) &&
-        (!component_flag(config, "split_special_tokens") ||
-         FAIL(error, SNUG_INVALID, "%s: split_special_tokens is supported only when it is false.",
-              path_beside(path, TOKENIZER_CONFIG_NAME).text)) &&
-        (!config || (read_model_config(path, &model_config, error) && override(text, config, model_config, error)));
+    bool ok = file_load(path, MAX_FILE_BYTES, text, error) &&
+              (!is_of_folder(path) || tokenizer_config_read(path, &config, error)) &&
+              (!component_flag(config, "split_special_tokens") ||
+               FAIL(error, SNUG_INVALID, "%s: split_special_tokens is supported only when it is false.",
+                    path_beside(path, TOKENIZER_CONFIG_NAME).text));
+    bool converts = ok && is_sentencepiece_file(path, buffer_span(text));
+    ok = ok && (!is_of_folder(path) || read_model_config(path, &model_config, error));
+    if (ok && converts) {
+        buffer_clear(text);
+        ok = sentencepiece_convert(path, config, model_config, text, error);
+    }
+    ok = ok &&
+         (!(config || overrides_apply_without_config(model_config)) || override(text, config, model_config, error));
     json_decref(model_config);
     json_decref(config);
     memory_trim();

@@ -8,6 +8,8 @@
 
 #define TOKENIZER_CONFIG_NAME "tokenizer_config.json"
 #define SPECIAL_TOKENS_NAME "special_tokens_map.json"
+#define SOURCE_LANGUAGE_KEY "src_lang"
+#define TARGET_LANGUAGE_KEY "tgt_lang"
 /* The tokenizer class that takes tokenizer.json as it is, in both transformers 4 and 5. */
 #define PLAIN_TOKENIZER_CLASS "PreTrainedTokenizerFast"
 
@@ -25,5 +27,5 @@ struct label tokenizer_config_token(const json_t *json, const char *key);
 bool tokenizer_config_has_class(const json_t *json, const char *name);
 
 /* Loads the tokenizer.json `path` into an empty buffer, and applies the overrides. If there are none, the buffer has
- * the file's exact bytes. */
+ * the file's exact bytes. A SentencePiece model is converted first. */
 MUST_CHECK bool tokenizer_text_read(const char *path, struct buffer *text, snug_error *error);

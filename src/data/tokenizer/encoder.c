@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "data/tokenizer/gpt2_pattern.h"
 #include "data/tokenizer/model.h"
+#include "data/tokenizer/sentencepiece/segmenter.h"
 
 enum { CACHE_BITS = 16, KEY_BYTES = 16, CACHED_IDS = 4, COUNT_SHIFT = 24 };
 
@@ -15,7 +16,10 @@ struct cached_word {
 
 struct encoder {
     const struct tokenizer *tokenizer;
-    struct cached_word *cache;
+    const struct segmenter *segmenter; /* NULL unless the tokenizer is SentencePiece's */
+    struct cached_word *cache;         /* a segmenter lays this memory out in its own way */
+    bool borrows_cache;
+    struct segmenter_scratch segmenter_scratch;
     struct normalizer_scratch scratch;
     struct model_scratch model_scratch;
     struct buffer rewritten[MAX_STEPS]; /* by pre-tokenizer step: the output of mark_spaces */
@@ -23,18 +27,32 @@ struct encoder {
     snug_error *error;
 };
 
-struct encoder *encoder_create(const struct tokenizer *tokenizer, snug_error *error) {
+_Static_assert(sizeof(struct cached_word) << CACHE_BITS == SEGMENTER_CACHE_BYTES, "both caches take the same memory");
+
+/* With a `lender`, the encoder is for the second segmenter of that one's tokenizer. */
+static struct encoder *create(const struct tokenizer *tokenizer, const struct encoder *lender, snug_error *error) {
     struct encoder *encoder = memory_allocate(1, sizeof *encoder, error);
     if (!encoder) {
         return NULL;
     }
     encoder->tokenizer = tokenizer;
-    encoder->cache = memory_map(sizeof(struct cached_word) << CACHE_BITS, error);
+    encoder->segmenter = tokenizer->segmenters[lender != NULL];
+    encoder->borrows_cache = lender != NULL;
+    encoder->cache = lender ? lender->cache : memory_map(sizeof(struct cached_word) << CACHE_BITS, error);
+    encoder->segmenter_scratch.cache = encoder->cache;
     if (encoder->cache && normalizer_scratch_create(&encoder->scratch, error)) {
         return encoder;
     }
     encoder_free(encoder);
     return NULL;
+}
+
+struct encoder *encoder_create(const struct tokenizer *tokenizer, snug_error *error) {
+    return create(tokenizer, NULL, error);
+}
+
+struct encoder *encoder_create_for_targets(const struct encoder *of_sources, snug_error *error) {
+    return create(of_sources->tokenizer, of_sources, error);
 }
 
 void encoder_free(struct encoder *encoder) {
@@ -46,7 +64,8 @@ void encoder_free(struct encoder *encoder) {
     }
     normalizer_scratch_free(&encoder->scratch);
     memory_free(encoder->model_scratch.memory);
-    memory_unmap(encoder->cache, sizeof(struct cached_word) << CACHE_BITS);
+    segmenter_scratch_free(&encoder->segmenter_scratch);
+    memory_unmap(encoder->borrows_cache ? NULL : encoder->cache, sizeof(struct cached_word) << CACHE_BITS);
     memory_free(encoder);
 }
 
@@ -234,6 +253,18 @@ static bool split(struct encoder *encoder, int index, struct span text, bool is_
     return ok;
 }
 
+static bool encode_around_added(struct encoder *encoder, struct span text, bool is_normalized, bool is_first);
+
+/* Encodes text that has none of the added tokens that are matched before normalizing. */
+static bool encode_raw(struct encoder *encoder, struct span text, bool is_first) {
+    if (encoder->segmenter) {
+        return segmenter_encode(encoder->tokenizer, encoder->segmenter, &encoder->segmenter_scratch, text, encoder->ids,
+                                encoder->error);
+    }
+    return normalize(&encoder->tokenizer->normalizer, &encoder->scratch, &text, encoder->error) &&
+           encode_around_added(encoder, text, true, is_first);
+}
+
 /* Encodes the added tokens in `text`, and passes the text between them on. It runs twice: on the raw text, and then,
  * with `is_normalized`, on each normalized part. */
 static bool encode_around_added(struct encoder *encoder, struct span text, bool is_normalized, bool is_first) {
@@ -242,9 +273,7 @@ static bool encode_around_added(struct encoder *encoder, struct span text, bool 
     for (int64_t at = 0; ok && at < text.length;) {
         struct added_match match = added_tokens_find(&tokenizer->added[is_normalized], text, at);
         struct span before = span_between(text, at, match.start);
-        ok = is_normalized ? split(encoder, 0, before, is_first && at == 0)
-                           : normalize(&tokenizer->normalizer, &encoder->scratch, &before, encoder->error) &&
-                                 encode_around_added(encoder, before, true, at == 0);
+        ok = is_normalized ? split(encoder, 0, before, is_first && at == 0) : encode_raw(encoder, before, at == 0);
         ok = ok && (match.id < 0 || token_list_add(encoder->ids, match.id, encoder->error));
         at = match.end;
     }
@@ -265,6 +294,5 @@ bool encode(struct encoder *encoder, struct span text, struct token_list *ids, s
 bool encode_between_added(struct encoder *encoder, struct span text, bool is_first, struct token_list *ids,
                           snug_error *error) {
     begin(encoder, ids, error);
-    return normalize(&encoder->tokenizer->normalizer, &encoder->scratch, &text, error) &&
-           encode_around_added(encoder, text, true, is_first);
+    return encode_raw(encoder, text, is_first);
 }

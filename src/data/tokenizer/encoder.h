@@ -12,6 +12,9 @@
 struct encoder;
 
 MUST_CHECK struct encoder *encoder_create(const struct tokenizer *tokenizer, snug_error *error);
+/* An encoder for the second segmenter of a tokenizer that has two. It shares the cache of the first, and so its thread.
+ */
+MUST_CHECK struct encoder *encoder_create_for_targets(const struct encoder *of_sources, snug_error *error);
 void encoder_free(struct encoder *encoder);
 
 /* Appends the ids of valid UTF-8 text to `ids`. BOS and EOS are not added. */

@@ -5,12 +5,14 @@
 #include "base/memory.h"
 #include "base/utf8.h"
 #include "data/tokenizer/config.h"
+#include "data/tokenizer/post_processor.h"
+#include "data/tokenizer/sentencepiece/segmenter.h"
 
 static bool read_added_token(struct tokenizer *tokenizer, const json_t *json, struct normalizer_scratch *work,
                              snug_error *error) {
     struct span text = {json_text_or(json, "content", ""),
                         (int64_t)json_string_length(json_object_get(json, "content"))};
-    bool is_normalized = component_flag(json, "normalized");
+    bool is_normalized = component_flag(json, "normalized") && !tokenizer->segmenters[0];
     int64_t id = 0;
     if (!json_integer_within(json_object_get(json, "id"), 0, MAX_ID, &id)) {
         return FAIL(error, SNUG_INVALID, "the token \"%.60s\" has no id from 0 to %d.", text.text, MAX_ID);
@@ -33,7 +35,12 @@ static bool read_components(struct tokenizer *tokenizer, const json_t *json, con
     bool ok = normalizer_read(&tokenizer->normalizer, json_object_get(json, "normalizer"), error) &&
               pre_tokenizer_read(&tokenizer->pre_tokenizer, json_object_get(json, "pre_tokenizer"), error) &&
               vocabulary_read(tokenizer, json_object_get(json, "model"), lists, error) &&
+              segmenters_read(tokenizer, json_object_get(json, "normalizer"), error) &&
               normalizer_scratch_create(&work, error);
+    if (tokenizer->segmenters[0]) {
+        memory_free(tokenizer->ranks);
+        tokenizer->ranks = NULL;
+    }
     for (size_t i = 0; ok && i < json_array_size(added); i++) {
         ok = read_added_token(tokenizer, json_array_get(added, i), &work, error);
     }

@@ -17,7 +17,3 @@ MUST_CHECK json_t *tokenizer_json_parse(struct span text, struct json_scan *scan
  * "vocab" and its "merges". The pre-tokenizer must be read first, since that says whether the tokens are byte-level. */
 MUST_CHECK bool vocabulary_read(struct tokenizer *tokenizer, const json_t *settings, const struct json_found *lists,
                                 snug_error *error);
-
-/* Reads the "post_processor" into `bos_ids` and `eos_ids`, and chooses the BOS and EOS tokens. The model and the added
- * tokens must be read first. */
-MUST_CHECK bool post_processor_read(struct tokenizer *tokenizer, const json_t *json, snug_error *error);

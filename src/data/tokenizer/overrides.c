@@ -1,11 +1,15 @@
 /* Chooses a tokenizer class as AutoTokenizer does, and applies that class's changes and those to the added tokens. */
 #include "data/tokenizer/overrides.h"
 
+#include "base/language_code.h"
 #include "base/name_index.h"
 #include "base/numbers.h"
 #include "data/records/json_scan.h"
 #include "data/tokenizer/config.h"
+#include "data/tokenizer/languages.h"
+#include "data/tokenizer/post_processor.h"
 #include "data/tokenizer/pre_tokenizer.h"
+#include "data/tokenizer/sentencepiece/segmenter.h"
 
 #include <stdlib.h>
 
@@ -29,8 +33,50 @@ static struct span chosen_class(const struct override_sources *sources) {
         name_index(type, classless_types, COUNT_OF(classless_types)) >= 0) {
         return span_of(PLAIN_TOKENIZER_CLASS);
     }
-    bool is_gemma = span_starts_with(span_of(type), span_of("gemma"));
-    return span_of(json_text_or(sources->config, "tokenizer_class", is_gemma ? "GemmaTokenizer" : ""));
+    const char *implied = span_starts_with(span_of(type), span_of("gemma")) ? "GemmaTokenizer"
+                          : strcmp(type, "mbart") == 0                      ? "MBartTokenizer"
+                          : strcmp(type, "m2m_100") == 0                    ? "M2M100Tokenizer"
+                                                                            : "";
+    return span_of(json_text_or(sources->config, "tokenizer_class", implied));
+}
+
+static bool is_multilingual(struct span class) {
+    return span_starts_with(class, span_of("MBart")) || span_starts_with(class, span_of("Nllb")) ||
+           span_starts_with(class, span_of("M2M100"));
+}
+
+bool overrides_apply_without_config(const json_t *model_config) {
+    return is_multilingual(chosen_class(&(struct override_sources){.model_config = model_config}));
+}
+
+/* Sets the template that the class of a multilingual model builds: a language before the text, or after its end. Any
+ * language will do here, since tokenizers_choose_languages replaces it. English is transformers' default. */
+static bool override_language_template(json_t *components, const struct override_sources *sources, snug_error *error) {
+    const json_t *added = json_object_get(components, "added_tokens");
+    struct span class = chosen_class(sources);
+    bool is_suffix =
+        span_starts_with(class, span_of("MBartTokenizer")) || component_flag(sources->config, "legacy_behaviour");
+    struct tokenizer vocabulary = {0};
+    int32_t ids[2] = {-1, -1}; /* the end token and the language */
+    bool ok = true;
+    for (size_t i = 0; ok && i < json_array_size(added); i++) {
+        struct span text = span_of(json_text_or(json_array_get(added, i), "content", ""));
+        bool is_end = spans_equal(text, span_of("</s>"));
+        bool is_wanted = is_end || (language_style_of(text) != STYLE_NONE &&
+                                    (ids[1] < 0 || language_codes_match(language_token_code(text).text, "en")));
+        int64_t id = 0;
+        if (is_wanted && json_integer_within(json_object_get(json_array_get(added, i), "id"), 0, MAX_ID, &id)) {
+            ids[!is_end] = (int32_t)id;
+            ok = tokenizer_set_token(&vocabulary, (int32_t)id, text, error);
+        }
+    }
+    ok = ok && (ids[0] < 0 || ids[1] < 0 ||
+                json_put(components, "post_processor",
+                         post_processor_json(&vocabulary, (struct id_span){ids + 1, !is_suffix},
+                                             (struct id_span){ids, 1 + is_suffix}),
+                         error));
+    tokenizer_free(&vocabulary);
+    return ok;
 }
 
 /* The pre-tokenizer's last step if that step is ByteLevel, and else NULL. */
@@ -93,7 +139,8 @@ static bool override_byte_level(json_t *components, json_t *step, const json_t *
 static bool override_by_class(json_t *components, const struct override_sources *sources, snug_error *error) {
     json_t *step = byte_level_step(components);
     struct span class = chosen_class(sources);
-    if (span_starts_with(class, span_of("PreTrainedTokenizer")) ||
+    if (json_object_get(json_object_get(components, "normalizer"), SENTENCEPIECE_KEY) ||
+        span_starts_with(class, span_of("PreTrainedTokenizer")) ||
         span_starts_with(class, span_of("TokenizersBackend"))) {
         return true;
     }
@@ -186,7 +233,8 @@ static bool override_added_tokens(json_t *added, const json_t *config, snug_erro
 bool overrides_apply(json_t *components, const struct override_sources *sources, snug_error *error) {
     json_t *added = json_object_get(components, "added_tokens");
     bool ok = override_by_class(components, sources, error) && override_mistral_regex(components, sources, error) &&
-              (!json_is_array(added) || override_added_tokens(added, sources->config, error));
+              (!json_is_array(added) || override_added_tokens(added, sources->config, error)) &&
+              (!is_multilingual(chosen_class(sources)) || override_language_template(components, sources, error));
     size_t count = json_array_size(added);
     if (count > 0 && json_text_is(json_array_get(added, count - 1), "content", IMAGE_TOKEN)) {
         json_array_remove(added, count - 1);

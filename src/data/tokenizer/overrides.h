@@ -7,10 +7,12 @@
 #include "base/span.h"
 
 struct override_sources {
-    const json_t *config;       /* tokenizer_config.json */
+    const json_t *config;       /* tokenizer_config.json, or NULL */
     const json_t *model_config; /* config.json, or NULL if the folder has none */
     struct span model;          /* the "model" of tokenizer.json, unparsed */
 };
 
 /* Applies the overrides to `components`, which is tokenizer.json without its "model". */
 MUST_CHECK bool overrides_apply(json_t *components, const struct override_sources *sources, snug_error *error);
+/* Whether the model's type alone implies a class that changes something. */
+bool overrides_apply_without_config(const json_t *model_config);

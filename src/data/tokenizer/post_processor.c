@@ -1,6 +1,7 @@
-/* Reads the "post_processor" of tokenizer.json: the special tokens, such as BOS and EOS, that go around a single
- * text. */
-#include "data/tokenizer/load.h"
+/* Reads and writes the post-processor's template for a single text. */
+#include "data/tokenizer/post_processor.h"
+
+#include "data/tokenizer/languages.h"
 
 static bool add_id(const struct tokenizer *tokenizer, struct token_list *list, const json_t *json, snug_error *error) {
     int64_t id = 0;
@@ -56,6 +57,16 @@ static int32_t find_added(const struct tokenizer *tokenizer, const char *const *
     return best ? best->id : -1;
 }
 
+static const char *const ends[] = {EOS_TOKEN_TEXT, "<|end_of_text|>", "</s>", "<eos>", "[EOS]", NULL};
+
+bool is_end_token_text(struct span text) {
+    bool is_end = false;
+    for (int i = 0; ends[i]; i++) {
+        is_end |= spans_equal(text, span_of(ends[i]));
+    }
+    return is_end;
+}
+
 bool tokenizer_set_eos(struct tokenizer *tokenizer, int32_t id, snug_error *error) {
     tokenizer->eos_token = id;
     tokenizer->eos_ids.count = 0;
@@ -64,14 +75,52 @@ bool tokenizer_set_eos(struct tokenizer *tokenizer, int32_t id, snug_error *erro
 
 bool post_processor_read(struct tokenizer *tokenizer, const json_t *json, snug_error *error) {
     static const char *const starts[] = {BOS_TOKEN_TEXT, "<s>", "<pad>", NULL};
-    static const char *const ends[] = {EOS_TOKEN_TEXT, "<|end_of_text|>", "</s>", "<eos>", "[EOS]", NULL};
     struct token_list *eos_ids = &tokenizer->eos_ids;
     if (!component_each(json, "processors", read_step, tokenizer, error)) {
         return false;
     }
-    tokenizer->eos_token = eos_ids->count > 0 ? eos_ids->ids[eos_ids->count - 1] : find_added(tokenizer, ends);
+    /* mBART's end token is followed by a language. */
+    int64_t last =
+        eos_ids->count - 1 - (eos_ids->count > 1 && is_language_token(tokenizer, eos_ids->ids[eos_ids->count - 1]));
+    tokenizer->eos_token = last >= 0 ? eos_ids->ids[last] : find_added(tokenizer, ends);
     tokenizer->post_processor_adds_eos = eos_ids->count > 0;
     tokenizer->start_token = find_added(tokenizer, starts);
     tokenizer->start_token = tokenizer->start_token < 0 ? tokenizer->eos_token : tokenizer->start_token;
     return eos_ids->count > 0 || tokenizer->eos_token < 0 || token_list_add(eos_ids, tokenizer->eos_token, error);
+}
+
+static bool append_special(json_t *template, json_t *definitions, const struct tokenizer *vocabulary,
+                           struct id_span ids) {
+    bool ok = true;
+    for (int64_t i = 0; ok && i < ids.count; i++) {
+        struct span text = token_span(vocabulary, ids.ids[i]);
+        json_t *name = json_stringn(text.text, (size_t)text.length);
+        ok = name &&
+             json_array_append_new(template, json_pack("{s{sO si}}", "SpecialToken", "id", name, "type_id", 0)) == 0 &&
+             json_object_set_new(definitions, json_string_value(name),
+                                 json_pack("{sO s[i] s[O]}", "id", name, "ids", ids.ids[i], "tokens", name)) == 0;
+        json_decref(name);
+    }
+    return ok;
+}
+
+static bool append_sequence(json_t *template, const char *name) {
+    return json_array_append_new(template, json_pack("{s{ss si}}", "Sequence", "id", name, "type_id", 0)) == 0;
+}
+
+json_t *post_processor_json(const struct tokenizer *vocabulary, struct id_span before, struct id_span after) {
+    if (before.count + after.count == 0) {
+        return json_null();
+    }
+    json_t *json = json_pack("{ss s[] s[] s{}}", "type", "TemplateProcessing", "single", "pair", "special_tokens");
+    json_t *definitions = json_object_get(json, "special_tokens");
+    for (int is_pair = 0; json && is_pair < 2; is_pair++) {
+        json_t *template = json_object_get(json, is_pair ? "pair" : "single");
+        if (!append_special(template, definitions, vocabulary, before) || !append_sequence(template, "A") ||
+            (is_pair && !append_sequence(template, "B")) || !append_special(template, definitions, vocabulary, after)) {
+            json_decref(json);
+            json = NULL;
+        }
+    }
+    return json;
 }

@@ -4,6 +4,7 @@
 
 #include "base/utf8.h"
 #include "data/tokenizer/alphabet.h"
+#include "data/tokenizer/sentencepiece/convert.h"
 
 #define BYTE_LEVEL_WITH(cuts)                                                                                          \
     "{\"type\": \"ByteLevel\", \"add_prefix_space\": false, \"trim_offsets\": false, \"use_regex\": " cuts "}"
@@ -97,12 +98,35 @@ void learned_append_json(struct buffer *json, const struct tokenizer *vocabulary
     buffer_print(json, "\n    ]\n  }\n}\n");
 }
 
-void word_list_append_json(struct buffer *json, const struct tokenizer *vocabulary, const struct word_rules *encoding,
-                           const struct word_rules *decoding) {
+static bool append_for_sentencepiece(struct buffer *json, const struct tokenizer *vocabulary, const char *path,
+                                     const struct word_rules *decoding, snug_error *error) {
+    struct sentencepiece_file file;
+    struct buffer decoder = {0};
+    word_rules_append_decoder(&decoder, decoding);
+    bool ok = sentencepiece_file_load(&file, path, error) && buffer_check(&decoder, error);
+    if (ok) {
+        sentencepiece_append_json(json, &(struct sentencepiece_conversion){
+                                            .source = &file.model,
+                                            .vocabulary = vocabulary,
+                                            .special = {(int32_t[]){vocabulary->start_token, vocabulary->eos_token}, 2},
+                                            .decoder = decoder.data});
+    }
+    buffer_free(&decoder);
+    sentencepiece_file_free(&file);
+    return ok;
+}
+
+bool word_list_append_json(struct buffer *json, const struct tokenizer *vocabulary, const struct word_rules *encoding,
+                           const struct word_rules *decoding, snug_error *error) {
+    if (encoding->sentencepiece.text[0]) {
+        return append_for_sentencepiece(json, vocabulary, encoding->sentencepiece.text, decoding, error);
+    }
     append_special_tokens(json, vocabulary);
-    word_rules_append_components(json, encoding, decoding);
+    word_rules_append_splitting(json, encoding);
+    buffer_print(json, "  \"decoder\": ");
+    word_rules_append_decoder(json, decoding);
     buffer_print(json,
-                 "  \"post_processor\": null,\n  \"model\": {\n    \"type\": \"WordLevel\",\n    \"unk_token\": ");
+                 ",\n  \"post_processor\": null,\n  \"model\": {\n    \"type\": \"WordLevel\",\n    \"unk_token\": ");
     append_quoted_token(json, vocabulary, vocabulary->unknown_token);
     buffer_print(json, ",\n    \"vocab\": {");
     for (int32_t id = 0; id < vocabulary->token_count; id++) {
@@ -111,4 +135,5 @@ void word_list_append_json(struct buffer *json, const struct tokenizer *vocabula
         buffer_print(json, ": %d", id);
     }
     buffer_print(json, "\n    }\n  }\n}\n");
+    return buffer_check(json, error);
 }

@@ -10,6 +10,8 @@
  * is for translation, and gets a post-processor that appends EOS to a source. */
 void learned_append_json(struct buffer *json, const struct tokenizer *vocabulary, const struct tokenizer *learned);
 
-/* Appends a WordLevel tokenizer, which splits text by the rules `encoding` and joins words by the rules `decoding`. */
-void word_list_append_json(struct buffer *json, const struct tokenizer *vocabulary, const struct word_rules *encoding,
-                           const struct word_rules *decoding);
+/* Appends a tokenizer that splits text by the rules `encoding`, looks each part up in the indexed `vocabulary`, and
+ * joins words by the rules `decoding`. */
+MUST_CHECK bool word_list_append_json(struct buffer *json, const struct tokenizer *vocabulary,
+                                      const struct word_rules *encoding, const struct word_rules *decoding,
+                                      snug_error *error);

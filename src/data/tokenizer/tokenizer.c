@@ -4,9 +4,20 @@
 #include "base/checksum.h"
 #include "base/memory.h"
 #include "base/numbers.h"
+#include "data/tokenizer/sentencepiece/folders.h"
+#include "data/tokenizer/sentencepiece/segmenter.h"
+#include "os/folder.h"
 
 struct path tokenizer_path(const char *path) {
-    return path_is_folder(path) ? path_join(path, TOKENIZER_NAME) : path_format("%s", path);
+    if (!path_is_folder(path)) {
+        return path_format("%s", path);
+    }
+    for (int i = 0; i < SENTENCEPIECE_LEADS && !folder_contains(path, TOKENIZER_NAME); i++) {
+        if (folder_contains(path, sentencepiece_file_names[i])) {
+            return path_join(path, sentencepiece_file_names[i]);
+        }
+    }
+    return path_join(path, TOKENIZER_NAME);
 }
 
 bool tokenizer_set_token(struct tokenizer *tokenizer, int32_t id, struct span text, snug_error *error) {
@@ -71,6 +82,8 @@ void tokenizer_free(struct tokenizer *tokenizer) {
     normalizer_free(&tokenizer->normalizer);
     added_tokens_free(&tokenizer->added[0]);
     added_tokens_free(&tokenizer->added[1]);
+    segmenter_free(tokenizer->segmenters[0]);
+    segmenter_free(tokenizer->segmenters[1]);
     memory_free(tokenizer->scores);
     memory_free(tokenizer->ranks);
     memory_free(tokenizer->merges);

@@ -66,6 +66,10 @@ struct tokenizer {
     double *scores; /* [token_count]: log-probabilities; NULL for the other models */
     double unknown_score;
 
+    /* For SentencePiece, in place of the normalizer, the pre-tokenizer and the model: the segmenter of all text, and
+     * that of translations if they have another. Else NULL. */
+    struct segmenter *segmenters[2];
+
     struct added_tokens added[2]; /* [0] are matched before normalizing, and [1] after */
     struct normalizer normalizer;
     struct pre_tokenizer pre_tokenizer;
@@ -77,7 +81,8 @@ struct tokenizer {
     int32_t eos_token;
 };
 
-/* The path of a tokenizer.json, given either that file or its folder. */
+/* The path of a tokenizer's file, given either that file or its folder. It is a tokenizer.json or a SentencePiece
+ * model, and whatever takes the one takes the other. */
 struct path tokenizer_path(const char *path);
 /* Loads a tokenizer.json, and refuses by name any component that is not implemented. Call tokenizer_free afterwards,
  * even on failure. */
@@ -111,6 +116,11 @@ int32_t tokenizer_find(const struct tokenizer *tokenizer, struct span text);
 int32_t tokenizer_find_added(const struct tokenizer *tokenizer, const char *text);
 /* The added token that has this text, or NULL. */
 const struct added_token *tokenizer_added_token(const struct tokenizer *tokenizer, const char *text);
+
+/* The token that stands for unknown text in other programs, which want one even where any text has tokens. Else -1. */
+static inline int32_t tokenizer_named_unknown(const struct tokenizer *tokenizer) {
+    return tokenizer->unknown_token >= 0 ? tokenizer->unknown_token : tokenizer_find_added(tokenizer, "<unk>");
+}
 
 /* Whether the model works on characters, and has a token such as <0x0A> for each byte of any other character. */
 bool tokenizer_has_byte_fallback(const struct tokenizer *tokenizer);

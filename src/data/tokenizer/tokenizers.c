@@ -60,9 +60,12 @@ void tokenizers_free(struct tokenizers *tokenizers) {
 
 bool encoders_create(struct encoders *encoders, const struct tokenizer *source, const struct tokenizer *target,
                      snug_error *error) {
-    struct encoder *first = encoders->of[LANGUAGE_TARGET] = encoder_create(target, error);
-    encoders->of[LANGUAGE_SOURCE] = first && source != target ? encoder_create(source, error) : first;
-    return encoders->of[LANGUAGE_SOURCE] != NULL;
+    struct encoder *first = encoders->of[LANGUAGE_SOURCE] = encoder_create(source, error);
+    encoders->of[LANGUAGE_TARGET] = !first                  ? NULL
+                                    : source != target      ? encoder_create(target, error)
+                                    : target->segmenters[1] ? encoder_create_for_targets(first, error)
+                                                            : first;
+    return encoders->of[LANGUAGE_TARGET] != NULL;
 }
 
 void encoders_free(struct encoders *encoders) {

@@ -20,6 +20,11 @@ struct tokenizers {
     struct tokenizer separate_source; /* the source's tokenizer; empty if it is the target's */
     int32_t *source_ids;              /* [union_count]: the source's id for each token of the union, or -1 */
     int64_t union_count;
+    /* Set by tokenizers_choose_languages (languages.h). Each is an id + 1, or 0 for none. */
+    int32_t languages[LANGUAGES];  /* the tokens of the two languages */
+    int32_t first_target;          /* the token that every target begins with */
+    int32_t decoder_start;         /* the token that starts the decoder, in place of the model's own */
+    struct label codes[LANGUAGES]; /* the codes in the tokens of `languages` */
 };
 
 static inline bool tokenizers_are_two(const struct tokenizers *tokenizers) {
@@ -43,7 +48,7 @@ MUST_CHECK bool tokenizers_copy(struct sealed_writer *folder, const char *path, 
 MUST_CHECK bool tokenizers_join(struct tokenizers *tokenizers, struct tokenizer *joined, snug_error *error);
 void tokenizers_free(struct tokenizers *tokenizers);
 
-/* One thread's encoder for each language. Both are the same encoder if the tokenizers are the same. */
+/* One thread's encoder for each language. Both are the same encoder if both languages are encoded alike. */
 struct encoders {
     struct encoder *of[LANGUAGES];
 };

@@ -5,6 +5,7 @@
 #include "base/name_index.h"
 #include "base/numbers.h"
 #include "base/yaml.h"
+#include "data/tokenizer/sentencepiece/convert.h"
 
 #define JOINER "\xEF\xBF\xAD" /* U+FFED, OpenNMT's mark for "no space here" */
 
@@ -27,6 +28,9 @@ static bool *flag_named(struct word_rules *rules, const char *name) {
 }
 
 struct label word_rules_text(const struct word_rules *rules) {
+    if (rules->sentencepiece.text[0]) {
+        return format_label("sentencepiece");
+    }
     return format_label("%s%s%s%s", modes[rules->mode], rules->joiner_annotate ? ",joiner_annotate" : "",
                         rules->segment_numbers ? ",segment_numbers" : "",
                         rules->segment_alphabet_change ? ",segment_alphabet_change" : "");
@@ -50,21 +54,43 @@ static json_t *apply_key(struct word_rules *rules, const char *key, const json_t
     return has_no_effect || yaml_is_off(value) ? json_null() : json_false();
 }
 
+/* The keys of a configuration that leaves all the cutting to a SentencePiece model, with their entries for `support`.
+ * Sampling of other cuts is left out, since snug tokenizes its data once. */
+static json_t *sentencepiece_key(const char *key, const json_t *value) {
+    static const char *const applied[] = {"mode", "model", "sp_model_path", "spacer_annotate"};
+    return name_index(key, applied, COUNT_OF(applied)) >= 0 ? json_true()
+           : yaml_is_off(value)                             ? json_null()
+                                                            : json_false();
+}
+
+/* The model that a configuration names, if it does not split words or mark joins by itself. Else NULL. */
+static const char *sole_sentencepiece(const json_t *configuration) {
+    const json_t *params =
+        json_is_missing(configuration, "type") ? configuration : json_object_get(configuration, "params");
+    if (json_text_is(configuration, "type", "SentencePieceTokenizer")) {
+        return json_text_or(params, "model", NULL);
+    }
+    return json_text_is(params, "mode", "none") && !yaml_is_true(json_object_get(params, "joiner_annotate"))
+               ? json_text_or(params, "sp_model_path", NULL)
+               : NULL;
+}
+
 bool word_rules_from_yaml(struct word_rules *rules, json_t *configuration, json_t *support, snug_error *error) {
     /* The "type" of OpenNMT-tf 2, for each mode. */
     static const char *const types[] = {"SpaceTokenizer", "OpenNMTTokenizer", NULL, "CharacterTokenizer"};
     bool ok = true;
-    *rules = (struct word_rules){.mode = WORDS_CONSERVATIVE};
+    const char *model = sole_sentencepiece(configuration);
+    *rules = (struct word_rules){.mode = WORDS_CONSERVATIVE, .sentencepiece = path_format("%s", model ? model : "")};
     if (!json_is_missing(configuration, "type")) {
-        ok = json_put(support, "type", json_boolean(set_mode(rules, json_text_or(configuration, "type", NULL), types)),
-                      error);
+        ok = json_put(support, "type",
+                      json_boolean(model || set_mode(rules, json_text_or(configuration, "type", NULL), types)), error);
         configuration = json_object_get(configuration, "params");
     }
     set_mode(rules, json_text_or(configuration, "mode", NULL), modes);
     const char *key = NULL;
     json_t *value = NULL;
     json_object_foreach (configuration, key, value) {
-        ok = ok && json_put(support, key, apply_key(rules, key, value), error);
+        ok = ok && json_put(support, key, model ? sentencepiece_key(key, value) : apply_key(rules, key, value), error);
     }
     return ok;
 }
@@ -81,6 +107,11 @@ static bool read_file(struct word_rules *rules, const char *path, snug_error *er
                                                  "vocabulary files and the tokenization, and snug learns its own.",
                                                  path, key));
     }
+    /* OpenNMT looks for the model from the working folder. */
+    if (ok && rules->sentencepiece.text[0] && !path_exists(rules->sentencepiece.text) &&
+        *rules->sentencepiece.text != '/') {
+        rules->sentencepiece = path_join(path_parent(path).text, rules->sentencepiece.text);
+    }
     json_decref(support);
     json_decref(configuration);
     return ok;
@@ -88,6 +119,10 @@ static bool read_file(struct word_rules *rules, const char *path, snug_error *er
 
 bool word_rules_read(struct word_rules *rules, const char *text, snug_error *error) {
     *rules = (struct word_rules){0};
+    if (is_sentencepiece_file(text, span_of(""))) {
+        rules->sentencepiece = path_format("%s", text);
+        return true;
+    }
     if (strpbrk(text, "/.")) {
         return read_file(rules, text, error);
     }
@@ -96,7 +131,8 @@ bool word_rules_read(struct word_rules *rules, const char *text, snug_error *err
         bool *chosen = flag_named(rules, word.text);
         if (at == text ? !set_mode(rules, word.text, modes) : !chosen) {
             return FAIL(error, SNUG_INVALID,
-                        "the tokenization '%.200s' is not a YAML file, nor space, conservative, aggressive or char, "
+                        "the tokenization '%.200s' is not a YAML file or a SentencePiece model, nor space, "
+                        "conservative, aggressive or char, "
                         "followed by any of joiner_annotate, segment_numbers and (unless conservative) "
                         "segment_alphabet_change.",
                         text);
@@ -176,17 +212,19 @@ static void append_word_breaks(struct buffer *json, const struct word_rules *rul
     }
 }
 
-void word_rules_append_components(struct buffer *json, const struct word_rules *encoding,
-                                  const struct word_rules *decoding) {
+void word_rules_append_splitting(struct buffer *json, const struct word_rules *rules) {
     buffer_print(json, "  \"normalizer\": {\"type\": \"Sequence\", \"normalizers\": [");
     /* In "space" mode the text is already tokenized, so its joiners must be kept. */
-    if (encoding->mode != WORDS_SPACE) {
-        append_word_breaks(json, encoding);
+    if (rules->mode != WORDS_SPACE) {
+        append_word_breaks(json, rules);
     }
     buffer_print(json, "]},\n  \"pre_tokenizer\": {\"type\": \"Split\", \"pattern\": {\"Regex\": \"\\\\p{Z}+\"}, "
-                       "\"behavior\": \"Removed\", \"invert\": false},\n  \"decoder\": ");
-    if (!decoding->joiner_annotate) {
-        buffer_print(json, "null,\n");
+                       "\"behavior\": \"Removed\", \"invert\": false},\n");
+}
+
+void word_rules_append_decoder(struct buffer *json, const struct word_rules *rules) {
+    if (rules->sentencepiece.text[0] || !rules->joiner_annotate) {
+        buffer_print(json, "%s", rules->sentencepiece.text[0] ? SENTENCEPIECE_DECODER : "null");
         return;
     }
     buffer_print(json, "{\"type\": \"Sequence\", \"decoders\": [\n"
@@ -194,5 +232,5 @@ void word_rules_append_components(struct buffer *json, const struct word_rules *
                        "\", \"cleanup\": false},\n    {\"type\": \"Fuse\"}");
     append_replace(json, ",", "String", JOINER " ", "");
     append_replace(json, ",", "String", JOINER, "");
-    buffer_print(json, "]},\n");
+    buffer_print(json, "]}");
 }

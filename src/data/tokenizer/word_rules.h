@@ -13,10 +13,11 @@ struct word_rules {
     bool joiner_annotate;
     bool segment_numbers;
     bool segment_alphabet_change;
+    struct path sentencepiece; /* a model that cuts the text in place of all the above, or empty */
 };
 
 /* Parses rules from `text`: a mode and then flags, such as "aggressive,joiner_annotate", or the path of OpenNMT's YAML
- * file. */
+ * file or of a SentencePiece model. */
 MUST_CHECK bool word_rules_read(struct word_rules *rules, const char *text, snug_error *error);
 /* The rules as a mode and flags, such as "aggressive,joiner_annotate". */
 struct label word_rules_text(const struct word_rules *rules);
@@ -26,7 +27,6 @@ struct label word_rules_text(const struct word_rules *rules);
 MUST_CHECK bool word_rules_from_yaml(struct word_rules *rules, json_t *configuration, json_t *support,
                                      snug_error *error);
 
-/* Appends the "normalizer" and "pre_tokenizer" for the rules `encoding`, and the "decoder" for the rules `decoding`, as
- * members of a JSON object. */
-void word_rules_append_components(struct buffer *json, const struct word_rules *encoding,
-                                  const struct word_rules *decoding);
+/* Append the "normalizer" and the "pre_tokenizer" as members of a JSON object, and the value of its "decoder". */
+void word_rules_append_splitting(struct buffer *json, const struct word_rules *rules);
+void word_rules_append_decoder(struct buffer *json, const struct word_rules *rules);

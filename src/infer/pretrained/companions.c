@@ -1,6 +1,7 @@
 /* Reads generation_config.json, and brings that file up to date for saving. */
 #include "infer/pretrained/companions.h"
 
+#include "base/observer.h"
 #include "data/tokenizer/config.h"
 #include "infer/pretrained/tokenizer_companions.h"
 #include "os/folder.h"
@@ -23,15 +24,57 @@ static const struct config_key input_keys[] = {
     {0},
 };
 
+/* The adapter's generation_config.json, or else the model's. It may not exist. */
+static struct path generation_path(const struct trained_model *model) {
+    const char *name = companion_names[COMPANION_GENERATION];
+    bool is_adapters = model->adapter.text[0] && folder_contains(model->adapter.text, name);
+    return path_join(is_adapters ? model->adapter.text : model->folder.text, name);
+}
+
+/* The beam size that a model was validated with in snug comes before num_beams. */
+static bool read_search(const json_t *json, struct model_config *config, snug_error *error) {
+    const json_t *penalty = json_object_get(json, "length_penalty");
+    struct search_rules *rules = &config->rules;
+    int64_t start = 0;
+    if (!config->beam) {
+        config->length_penalty =
+            json_is_number(penalty) ? fmin(fmax(0, json_number_value(penalty)), MAX_LENGTH_PENALTY) : 1;
+    }
+    if (json_integer_within(json_object_get(json, "decoder_start_token_id"), 0, config->vocabulary - 1, &start)) {
+        config->start_token = (int)start;
+    }
+    bool ok = (config->beam || config_integer(json, "num_beams", MAX_BEAM, &config->beam, error)) &&
+              search_rules_read(rules, json, config->vocabulary, error);
+    /* Such a length only repeats the model's own limit. */
+    rules->max_length = rules->max_length + 1 == config->positions && !rules->last_token ? 0 : rules->max_length;
+    return ok;
+}
+
+bool generation_config_read_rules(const struct trained_model *model, struct model_config *config,
+                                  const snug_observer *observer, snug_error *error) {
+    struct path path = generation_path(model);
+    bool has_file = path_exists(path.text);
+    json_t *json = has_file ? json_read_object(path.text, 0, error) : json_incref(model->config_json);
+    path = has_file ? path : path_join(model->folder.text, CONFIG_NAME);
+    bool ok = json && read_search(json, config, error);
+    if (json && !ok) {
+        error_prepend(error, "%s: ", path.text);
+    }
+    if (ok && search_rules_ignored_key(json)) {
+        report(observer, SNUG_EVENT_WARNING, "%s sets %s, which beam search in snug does not obey.", path.text,
+               search_rules_ignored_key(json));
+    }
+    json_decref(json);
+    return ok;
+}
+
 /* As in transformers, the end tokens of generation_config.json replace those of config.json. The exception is a folder
  * of snug's first release, known by its lack of INPUT_KEY: that release copied the base model's file unchanged, so the
  * file may lack the end token that was trained. */
 bool generation_config_read(struct generation_config *generation, const struct trained_model *model,
                             struct model_config *config, snug_error *error) {
-    const char *name = companion_names[COMPANION_GENERATION];
     const char *outermost = model->adapter.text[0] ? model->adapter.text : model->folder.text;
-    const char *folder = folder_contains(outermost, name) ? outermost : model->folder.text;
-    struct path path = path_join(folder, name);
+    struct path path = generation_path(model);
     struct end_tokens of_config = config->ends;
     bool is_ours = false;
     *generation = (struct generation_config){0};
@@ -118,9 +161,25 @@ static bool put_generation(json_t *json, const struct model_config *config, snug
     return model_write_generation(config, json, error) &&
            (!config->family->has_encoder ||
             (json_put(json, "decoder_start_token_id", json_integer(config->start_token), error) &&
+             (!config->rules.first_token ||
+              json_put(json, "forced_bos_token_id", json_integer(config->rules.first_token - 1), error)) &&
              (has_length || json_put_unless_set(json, "max_length", json_integer(config->positions), error)))) &&
            json_put(json, INPUT_KEY, json_object(), error) &&
            config_keys_write(input_keys, config, json_object_get(json, INPUT_KEY), error);
+}
+
+/* An older model has its rules for beam search in config.json, where transformers ignores them once there is a
+ * generation_config.json. */
+static bool move_search_keys(const struct trained_model *model, json_t *json, snug_error *error) {
+    bool is_new = model->folder.text[0] && json_object_size(json) == 0;
+    bool ok = true;
+    for (const char *const *key = search_keys; ok && *key; key++) {
+        if (!json_is_missing(model->config_json, *key)) {
+            ok = !is_new || json_put(json, *key, json_incref(json_object_get(model->config_json, *key)), error);
+            json_object_del(model->config_json, *key);
+        }
+    }
+    return ok;
 }
 
 /* Puts `first` before the other end tokens, for programs that read only one. */
@@ -138,7 +197,8 @@ bool companions_complete(struct trained_model *model, struct model_config *confi
                          int32_t trained_end, snug_error *error) {
     json_t *json = companion_parse(model, COMPANION_GENERATION, error);
     struct model_config merged = *config; /* a copy, so that the file's beam size does not replace the run's */
-    bool ok = json && model_read_generation(json, &merged, error) && order_ends(&merged.ends, trained_end, error);
+    bool ok = json && (!config->family->has_encoder || move_search_keys(model, json, error)) &&
+              model_read_generation(json, &merged, error) && order_ends(&merged.ends, trained_end, error);
     config->ends = merged.ends;
     config->pad_token = merged.pad_token;
     ok = ok && tokenizer_companions_complete(model, config, tokenizer, trained_end, error) &&

@@ -12,6 +12,10 @@ struct generation_config {
     bool lists_every_end; /* the file's eos_token_id is complete, so the tokenizer's end token is not added to it */
 };
 
+/* Reads an encoder-decoder's rules and defaults for beam search, from generation_config.json or else, as older models
+ * have them, from config.json. */
+MUST_CHECK bool generation_config_read_rules(const struct trained_model *model, struct model_config *config,
+                                             const snug_observer *observer, snug_error *error);
 /* Reads the end (EOS) tokens, the settings of beam search and the input format into `config`, from the adapter's
  * generation_config.json or else the model's. Call generation_config_free whether or not this succeeds. */
 MUST_CHECK bool generation_config_read(struct generation_config *generation, const struct trained_model *model,

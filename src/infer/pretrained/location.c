@@ -15,6 +15,7 @@
 
 static bool is_read_with_tokenizer(const char *name) {
     return is_tokenizer_file(name) || name_index(name, companion_names, COMPANION_FILES) >= 0 ||
+           name_index(name, sentencepiece_file_names, SENTENCEPIECE_FILES) >= 0 ||
            strcmp(name, CHAT_TEMPLATES_FOLDER) == 0;
 }
 
@@ -98,6 +99,20 @@ bool location_fetch(struct location *location, const char *name, bool *found, sn
     return location_fetch_file(location, name, FILE_REQUIRED, found, error);
 }
 
+/* For a model without a tokenizer.json. */
+static bool fetch_sentencepiece(struct location *location, enum file_need need, snug_error *error) {
+    int lead = 0;
+    bool found = false;
+    for (; !found && lead < SENTENCEPIECE_LEADS; lead += !found) {
+        if (!location_fetch_file(location, sentencepiece_file_names[lead], need, &found, error)) {
+            return false;
+        }
+    }
+    return (lead != SOURCE_SPM || location_fetch(location, sentencepiece_file_names[TARGET_SPM], &found, error)) &&
+           (lead > FAIRSEQ_MODEL || location_fetch(location, sentencepiece_file_names[VOCAB_JSON], &found, error)) &&
+           (lead == SENTENCEPIECE_LEADS || location_fetch(location, CONFIG_NAME, &found, error));
+}
+
 bool location_fetch_tokenizer(struct location *location, bool has_two, enum file_need need, snug_error *error) {
     bool found = false;
     bool ok = true;
@@ -105,6 +120,7 @@ bool location_fetch_tokenizer(struct location *location, bool has_two, enum file
         ok =
             location_fetch_file(location, tokenizer_file_names[i], i < LANGUAGES ? FILE_REQUIRED : need, &found, error);
     }
+    ok = ok && (found || need == FILE_OPTIONAL || fetch_sentencepiece(location, need, error));
     for (int i = 0; ok && i < COMPANION_FILES; i++) {
         ok = location_fetch_file(location, companion_names[i], FILE_OPTIONAL, &found, error);
     }
@@ -151,7 +167,8 @@ void location_close(struct location *location, bool *has_used_network) {
 }
 
 static bool is_read_beside_tokenizer(const char *name) {
-    return is_read_with_tokenizer(name) && strcmp(name, TOKENIZER_NAME) != 0;
+    return is_read_with_tokenizer(name) && strcmp(name, TOKENIZER_NAME) != 0 &&
+           name_index(name, sentencepiece_file_names, SENTENCEPIECE_LEADS) < 0;
 }
 
 bool tokenizer_locate_pinned(const char *name, json_t *commits, struct path *path, bool *has_used_network,
@@ -163,12 +180,11 @@ bool tokenizer_locate_pinned(const char *name, json_t *commits, struct path *pat
                                      path_is_folder(name) ? is_read_with_tokenizer : is_read_beside_tokenizer, error);
     }
     struct location location;
-    bool found = false;
     bool ok = location_open(&location, name, commits, observer, error) &&
-              location_fetch(&location, TOKENIZER_NAME, &found, error) &&
-              (found || FAIL(error, SNUG_INVALID, "%s has no " TOKENIZER_NAME ".", name)) &&
               location_fetch_tokenizer(&location, false, FILE_REQUIRED, error);
-    *path = path_join(location.folder.text, TOKENIZER_NAME);
+    *path = tokenizer_path(location.folder.text);
+    ok = ok && (path_is_regular(path->text) ||
+                FAIL(error, SNUG_INVALID, "%s has no " TOKENIZER_NAME " and no SentencePiece model.", name));
     location_close(&location, has_used_network);
     return ok;
 }

@@ -36,7 +36,7 @@ static void put_metadatum(struct buffer *text, const char *key, const char *valu
 
 static void put_metadata(struct buffer *text, const struct model_card *card, const struct licence *licence) {
     static const char *const libraries[] = {
-        [CARD_MODEL] = "transformers", [CARD_ADAPTER] = "peft", [CARD_OLLAMA] = "gguf"};
+        [CARD_MODEL] = "transformers", [CARD_ADAPTER] = "peft", [CARD_OLLAMA] = "gguf", [CARD_CT2] = "ctranslate2"};
     const char *relation = card->kind == CARD_ADAPTER ? "adapter"
                            : is_fine_tuned(card)      ? "finetune"
                            : card->is_quantized       ? "quantized"
@@ -104,6 +104,22 @@ static void put_python(struct buffer *text, const struct model_card *card) {
                  (int)clamp64(card->config->positions / 4, 1, 100));
 }
 
+/* CTranslate2 reads no generation_config.json, so the call carries the model's beam and its first token. */
+static void put_ctranslate2(struct buffer *text, const struct model_config *config) {
+    buffer_print(text,
+                 "```python\nimport ctranslate2\nfrom transformers import AutoTokenizer\n\n"
+                 "name = \".\"  # this folder\ntokenizer = AutoTokenizer.from_pretrained(name)\n"
+                 "translator = ctranslate2.Translator(name)\n"
+                 "source = tokenizer.convert_ids_to_tokens(tokenizer.encode(\"Hello\"))\n"
+                 "result = translator.translate_batch([source], beam_size=%d",
+                 config->beam ? config->beam : 4);
+    if (config->rules.first_token) {
+        buffer_print(text, ", target_prefix=[tokenizer.convert_ids_to_tokens([%d])]", config->rules.first_token - 1);
+    }
+    buffer_print(text, ")[0]\nids = tokenizer.convert_tokens_to_ids(result.hypotheses[0])\n"
+                       "print(tokenizer.decode(ids, skip_special_tokens=True))\n```\n");
+}
+
 static void put_usage(struct buffer *text, const struct model_card *card) {
     const struct input_format *input = &card->config->input;
     buffer_print(text, "\n## Use\n\n");
@@ -112,11 +128,15 @@ static void put_usage(struct buffer *text, const struct model_card *card) {
                            "llama.cpp loads `model.gguf` as it is.\n");
         return;
     }
-    put_python(text, card);
-    buffer_print(text, "\nWith snug, in this folder:\n\n```sh\nsnug %s\n```\n",
-                 card->config->family->has_encoder ? "translate --model ."
-                 : card->is_chat                   ? "chat --model ."
-                                                   : "generate --model . --prompt Hello");
+    if (card->kind == CARD_CT2) {
+        put_ctranslate2(text, card->config);
+    } else {
+        put_python(text, card);
+        buffer_print(text, "\nWith snug, in this folder:\n\n```sh\nsnug %s\n```\n",
+                     card->config->family->has_encoder ? "translate --model ."
+                     : card->is_chat                   ? "chat --model ."
+                                                       : "generate --model . --prompt Hello");
+    }
     if ((input->prefix && *input->prefix) || (input->source_field && strchr(input->source_field, '{'))) {
         buffer_print(text, "\nThe model's inputs had a fixed prefix or pattern, which `snug_input` in "
                            "`generation_config.json` records.\n");

@@ -4,7 +4,7 @@
 
 #include "infer/pretrained/model_history.h"
 
-enum card_kind { CARD_MODEL, CARD_ADAPTER, CARD_OLLAMA };
+enum card_kind { CARD_MODEL, CARD_ADAPTER, CARD_OLLAMA, CARD_CT2 };
 
 struct model_card {
     enum card_kind kind;

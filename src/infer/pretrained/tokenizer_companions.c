@@ -3,6 +3,7 @@
 
 #include "data/template/sources.h"
 #include "data/tokenizer/config.h"
+#include "data/tokenizer/languages.h"
 #include "infer/pretrained/companions.h"
 
 #define TEMPLATE_KEY "chat_template"
@@ -88,10 +89,13 @@ static json_t *token_json(const struct tokenizer *tokenizer, int32_t id) {
 }
 
 /* The keys of the original's class, and those that hold paths on the machine where it was saved. */
-static const char *const dropped_keys[] = {"legacy",         "fix_mistral_regex",       "auto_map",   "name_or_path",
-                                           "tokenizer_file", "special_tokens_map_file", "vocab_file", "merges_file"};
+static const char *const dropped_keys[] = {
+    "legacy",           "fix_mistral_regex", "auto_map",   "name_or_path", "tokenizer_file", "special_tokens_map_file",
+    "vocab_file",       "merges_file",       "source_spm", "target_spm",   "spm_file",       "vocab",
+    "target_vocab_file"};
 
-/* Sets tokenizer_class to the class that takes tokenizer.json as it is. Other classes apply rules of their own, which
+/* Sets tokenizer_class to the class that takes tokenizer.json as it is, unless the tokenizer lays out or cuts its two
+ * languages differently. Other classes apply rules of their own, which
  * differ between transformers 4 and 5. Version 4 needs three more settings: without model_input_names it makes token
  * type ids, which GPT-2 would add to its embeddings; it overrides ByteLevel's prefix space with add_prefix_space; and
  * it takes extra_special_tokens only as an object. */
@@ -100,6 +104,7 @@ static bool make_class_plain(json_t *json, const struct tokenizer *tokenizer, sn
     bool prepends = pre_tokenizer_is_byte_level(pre_tokenizer) &&
                     pre_tokenizer->steps[pre_tokenizer->count - 1].prepend_scheme != PREPEND_NEVER;
     json_t *extra = json_object_get(json, "extra_special_tokens");
+    const char *own = tokenizer_own_class(tokenizer);
     bool pads_left =
         tokenizer_config_has_class(json, "LlamaTokenizer") || tokenizer_config_has_class(json, "GemmaTokenizer");
     bool ok =
@@ -111,7 +116,7 @@ static bool make_class_plain(json_t *json, const struct tokenizer *tokenizer, sn
     for (int i = 0; i < COUNT_OF(dropped_keys); i++) {
         json_object_del(json, dropped_keys[i]);
     }
-    return ok && json_put(json, "tokenizer_class", json_string(PLAIN_TOKENIZER_CLASS), error) &&
+    return ok && json_put(json, "tokenizer_class", json_string(own ? own : PLAIN_TOKENIZER_CLASS), error) &&
            json_put(json, "model_input_names", json_pack("[ss]", "input_ids", "attention_mask"), error) &&
            json_put(json, "add_prefix_space", json_boolean(prepends), error);
 }
@@ -131,6 +136,9 @@ static bool name_special_tokens(const struct completion *completion, const struc
     json_t *json = completion->json;
     bool translates = config->family->has_encoder;
     int32_t start = translates && config->start_token < tokenizer->token_count ? config->start_token : end;
+    if (tokenizer_own_class(tokenizer)) {
+        return true; /* such a class has its own defaults */
+    }
     int32_t begin = tokenizer->bos_ids.count > 0             ? tokenizer->bos_ids.ids[0]
                     : translates || tokenizer->eos_token < 0 ? start
                                                              : tokenizer->eos_token;
@@ -139,8 +147,9 @@ static bool name_special_tokens(const struct completion *completion, const struc
                            ? tokenizer->bos_ids.count != 1 || !json_is_missing(json, "bos_token")
                            : json_object_get(json, "bos_token") != NULL;
     int32_t eos = is_in_templates(completion, "eos_token") && tokenizer->eos_token >= 0 ? tokenizer->eos_token : end;
-    int32_t unknown = tokenizer->unknown_token >= 0 ? tokenizer->unknown_token : end;
-    int32_t padding = !translates && is_added(tokenizer, config->pad_token - 1) ? config->pad_token - 1 : start;
+    int32_t unknown = tokenizer_named_unknown(tokenizer) >= 0 ? tokenizer_named_unknown(tokenizer) : end;
+    int32_t padding =
+        !config->family->pads_with_start && is_added(tokenizer, config->pad_token - 1) ? config->pad_token - 1 : start;
     return (keeps_begin || json_put(json, "bos_token", token_json(tokenizer, begin), error)) &&
            json_put_unless_set(json, "eos_token", token_json(tokenizer, eos), error) &&
            json_put_unless_set(json, "pad_token", token_json(tokenizer, padding), error) &&
@@ -209,12 +218,21 @@ static bool list_added_tokens(json_t *json, const struct tokenizer *tokenizer, s
     return ok;
 }
 
+/* transformers takes the languages from these keys, and so does snug. */
+static bool name_languages(json_t *json, const struct input_format *input, snug_error *error) {
+    return (!input->source_language ||
+            json_put(json, SOURCE_LANGUAGE_KEY, json_lossy_string(input->source_language), error)) &&
+           (!input->target_language ||
+            json_put(json, TARGET_LANGUAGE_KEY, json_lossy_string(input->target_language), error));
+}
+
 static bool complete(struct completion *completion, struct model_config *config, int32_t trained_end,
                      snug_error *error) {
     const struct tokenizer *tokenizer = completion->tokenizer;
     json_t *json = completion->json;
     bool is_decoder = !config->family->has_encoder;
     if (!make_class_plain(json, tokenizer, error) || !list_added_tokens(json, tokenizer, error) ||
+        !name_languages(json, &config->input, error) ||
         !name_special_tokens(completion, config, trained_end >= 0 ? trained_end : tokenizer->eos_token, error) ||
         (is_decoder && trained_end >= 0 && !name_taught_end(completion, config, trained_end, error))) {
         return false;
@@ -240,6 +258,10 @@ bool tokenizer_companions_complete(struct trained_model *model, struct model_con
         buffer_check(&completion.templates, error) && complete(&completion, config, trained_end, error) &&
         companion_replace(model, COMPANION_TOKENIZER, completion.json, error) &&
         (!completion.has_changed_map || companion_replace(model, COMPANION_SPECIAL_TOKENS, completion.map, error));
+    for (int i = 0; ok && i < SENTENCEPIECE_FILES; i++) {
+        buffer_clear(&model->sentencepiece_files[i]);
+        ok = sentencepiece_companion(tokenizer, i, &model->sentencepiece_files[i], error);
+    }
     json_decref(completion.json);
     json_decref(completion.map);
     buffer_free(&completion.templates);

@@ -7,6 +7,7 @@
 #include "data/tokenizer/config.h"
 #include "data/tokenizer/tokenizers.h"
 #include "infer/pretrained/adapter_base.h"
+#include "infer/pretrained/companions.h"
 #include "infer/pretrained/location.h"
 #include "infer/pretrained/model_history.h"
 #include "infer/pretrained/tokenizer_companions.h"
@@ -35,7 +36,7 @@ static bool read_manifest_entry(const char *folder, const char *const *keys, str
 }
 
 static bool has_adapters_tokenizer(const struct trained_model *model) {
-    return model->adapter.text[0] && folder_contains(model->adapter.text, TOKENIZER_NAME);
+    return model->adapter.text[0] && path_exists(tokenizer_path(model->adapter.text).text);
 }
 
 static bool read_types(const struct trained_model *model, const char *path, struct model_config *config,
@@ -101,6 +102,8 @@ static bool open_base(struct trained_model *model, struct location *location, co
         !read_types(model, config_path.text, config, error) ||
         (need >= NEED_TOKENIZER &&
          !location_fetch_tokenizer(location, config->source_vocabulary > 0, tokenizer_need, error)) ||
+        (need < NEED_TOKENIZER && config->family->has_encoder &&
+         !location_fetch_file(location, companion_names[COMPANION_GENERATION], FILE_OPTIONAL, &found, error)) ||
         (need == NEED_WEIGHTS && !location_fetch_weights(location, name, &model->weights, error))) {
         return false;
     }
@@ -199,6 +202,7 @@ bool trained_model_open_pinned(struct trained_model *model, const char *name, js
     config->lora = lora;
     ok = ok && (!is_adapter || adapter_bind(model->adapter.text, config, error));
     model->lora_targets = config->lora.targets;
+    ok = ok && (!config->family->has_encoder || generation_config_read_rules(model, config, observer, error));
     struct path weights = path_join(model->adapter.text, ADAPTER_WEIGHTS_NAME);
     return ok && (!is_adapter || !path_exists(weights.text) || published_survey_adapter(weights.text, config, error));
 }
@@ -226,7 +230,8 @@ bool trained_model_open_arch(struct trained_model *model, const char *arch, stru
 }
 
 struct path trained_model_tokenizer(const struct trained_model *model) {
-    return path_join(has_adapters_tokenizer(model) ? model->adapter.text : model->folder.text, TOKENIZER_NAME);
+    const char *folder = has_adapters_tokenizer(model) ? model->adapter.text : model->folder.text;
+    return path_is_folder(folder) ? tokenizer_path(folder) : path_join(folder, TOKENIZER_NAME);
 }
 
 bool trained_model_read_companions(struct trained_model *model, const char *tokenizer, snug_error *error) {
@@ -282,5 +287,8 @@ void trained_model_free(struct trained_model *model) {
     json_decref(model->config_json);
     for (int i = 0; i < COMPANION_FILES; i++) {
         buffer_free(&model->companions[i]);
+    }
+    for (int i = 0; i < SENTENCEPIECE_FILES; i++) {
+        buffer_free(&model->sentencepiece_files[i]);
     }
 }

@@ -2,6 +2,7 @@
  * Face hub. Files on the hub are downloaded only when they are needed. */
 #pragma once
 
+#include "data/tokenizer/sentencepiece/folders.h"
 #include "models/formats/weights.h"
 #include "models/hub/hub.h"
 
@@ -26,6 +27,7 @@ struct trained_model {
     struct label checksum;  /* a checksum of the weights' values; empty until adapter_base_identify sets it */
     json_t *config_json;    /* the content of config.json, whose unused keys a saved model keeps; may be NULL */
     struct buffer companions[COMPANION_FILES];
+    struct buffer sentencepiece_files[SENTENCEPIECE_FILES]; /* to be saved with the model; most are empty */
     struct names lora_targets; /* owns the strings that the configuration's `lora.targets` points to */
     bool has_used_network;
 };
@@ -52,7 +54,7 @@ MUST_CHECK bool trained_model_open_arch(struct trained_model *model, const char 
                                         snug_error *error);
 /* Sets `weights` to the model's weights file or index, or to an empty path if any of those files is not at hand. */
 MUST_CHECK bool trained_model_find_weights(const struct trained_model *model, struct path *weights, snug_error *error);
-/* The path of the adapter's tokenizer.json if it has one, and otherwise of the model's. */
+/* The path of the adapter's tokenizer if it has one, and otherwise of the model's. */
 struct path trained_model_tokenizer(const struct trained_model *model);
 /* Reads the companion files that lie beside the file `tokenizer` into memory, because their folder may be a checkpoint
  * that the run will delete. */

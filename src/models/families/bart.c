@@ -115,6 +115,7 @@ const struct family bart_family = {
     .build = build_encoder_decoder,
     .layout = {.positions = POSITIONS_LEARNED, .position_offset = 2, BART_LAYOUT},
     .names = &bart_names,
+    .starts_targets = true,
     .has_encoder = true,
     .freezes_padding = true,
 };

@@ -122,7 +122,8 @@ TEST(the_sample_is_bounded_and_even_and_has_no_validation_text) {
     }
     struct holdout holdout;
     write_bytes(SPLIT_NAME, &(struct holdout_entry){.block = 3}, sizeof(struct holdout_entry));
-    assert_ok(holdout_open(&holdout, ".", &failure) && sample_count_words(&sample, &holdout, &words, NULL, &failure));
+    assert_ok(holdout_open(&holdout, ".", SPLIT_NAME, &failure) &&
+              sample_count_words(&sample, &holdout, &words, NULL, &failure));
     holdout_close(&holdout);
     assert_int_equal(words.word_count, 3);
     for (int i = 0; i < 3; i++) {
