@@ -13,22 +13,31 @@ enum { UTF8_MAX_BYTES = 4 };
 
 /* Decodes the character at `text` into `code`, and returns its length. An invalid byte has length 1 and the code -1. */
 static inline int utf8_decode(const char *text, int64_t length, int32_t *code) {
-    static const int32_t min_code[] = {0, 0, 0x80, 0x800, 0x10000};
-    unsigned char lead = (unsigned char)*text;
-    *code = lead;
-    if (lead < 0x80) {
+    const unsigned char *bytes = (const unsigned char *)text;
+    *code = bytes[0];
+    if (bytes[0] < 0x80) {
         return 1;
     }
-    int size = lead < 0xE0 ? 2 : lead < 0xF0 ? 3 : 4;
-    bool valid = lead >= 0xC2 && lead <= 0xF4 && size <= length;
-    int32_t value = lead & (0x7F >> size);
-    for (int i = 1; valid && i < size; i++) {
-        valid = utf8_is_continuation(text[i]);
-        value = value << 6 | (text[i] & 0x3F);
+    if (length > 1 && bytes[0] >= 0xC2 && utf8_is_continuation(text[1])) {
+        *code = (bytes[0] & 0x1F) << 6 | (bytes[1] & 0x3F);
+        if (bytes[0] < 0xE0) {
+            return 2;
+        }
+        if (length > 2 && utf8_is_continuation(text[2])) {
+            *code = (*code & 0x3FF) << 6 | (bytes[2] & 0x3F);
+            if (bytes[0] < 0xF0 && *code >= 0x800 && *code >> 11 != 0xD800 >> 11) {
+                return 3;
+            }
+            if (length > 3 && bytes[0] >> 4 == 0xF && utf8_is_continuation(text[3])) {
+                *code = *code << 6 | (bytes[3] & 0x3F);
+                if (*code >= 0x10000 && *code <= 0x10FFFF) {
+                    return 4;
+                }
+            }
+        }
     }
-    valid = valid && value >= min_code[size] && value <= 0x10FFFF && (value < 0xD800 || value > 0xDFFF);
-    *code = valid ? value : -1;
-    return valid ? size : 1;
+    *code = -1;
+    return 1;
 }
 
 static inline int64_t utf8_character_start(const char *text, int64_t at) {

@@ -77,7 +77,7 @@ bool plan_within(struct run_plan *run_plan, const struct resource_spec *resource
     warn_of_slow_int8(run_plan, observer);
     if (resources->precision == TYPE_INT8 && run_plan->request.precision != TYPE_INT8) {
         report(observer, SNUG_EVENT_WARNING,
-               "this model trains in fp32, since int8 is for matrices of at least %d rows and columns.", MIN_INT8_SIDE);
+               "this model runs in fp32, since int8 is for matrices of at least %d rows and columns.", MIN_INT8_SIDE);
     }
     const char *folder = run_plan->device.spill_folder;
     if (run_plan->plan.fits && run_plan->plan.placement.bytes[TIER_DISK] > 0 && folder_is_in_memory(folder)) {

@@ -155,3 +155,18 @@ TEST(auto_resumes_a_run_in_the_precision_that_it_has_been_using) {
     snug_ok("train asked --steps 5 --precision fp32");
     assert_snug_says(0, "precision from fp32 to int8", "train asked --steps 6 --precision auto");
 }
+
+TEST(a_translation_in_int8_has_nearly_the_score_that_it_has_in_fp32) {
+    write_text("a.txt", "one two three\nfour five\n");
+    snug_ok("train --arch transformer-tiny --layers 1 --width 128 --heads 2 --source a.txt --target a.txt "
+            "--valid-share 0 --steps 5 --out run");
+    double scores[2];
+    for (int is_int8 = 0; is_int8 < 2; is_int8++) {
+        struct process translated = snug_ok("translate --model run/model --scores --max-tokens 4 --precision %s <a.txt",
+                                            is_int8 ? "int8" : "fp32");
+        assert_null(strstr(translated.err, "fp32"));
+        scores[is_int8] = strtod(translated.out, NULL);
+    }
+    assert_true(scores[0] != scores[1]);
+    assert_true(fabs(scores[1] / scores[0] - 1) < 0.03);
+}

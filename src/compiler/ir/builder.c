@@ -68,7 +68,8 @@ void builder_begin(struct builder *builder, struct program *program, struct buil
     static const struct tuning_settings untuned;
     settings.tuning = settings.tuning ? settings.tuning : &untuned;
     /* Decoding is bound by reading the weights, and casting them at each step would only add to the reading. */
-    settings.precision = settings.kind == SEGMENT_DECODE ? TYPE_F32 : settings.precision;
+    settings.precision =
+        settings.kind == SEGMENT_DECODE && type_is_half(settings.precision) ? TYPE_F32 : settings.precision;
     *builder = (struct builder){program, settings, {.first_op = program->op_count, .repeats = settings.repeats}};
     memcpy(builder->segment.row_capacity, program->row_capacity, sizeof program->row_capacity);
     builder->target = text_input(builder, PORT_TOKENS, PORT_PLACES);

@@ -26,7 +26,7 @@ static struct span replacements(const struct charsmap *map) {
 }
 
 /* Moves `node` on by one byte of a key. Returns the unit that was passed, or 0 if no key goes on with that byte. */
-static uint32_t follow(const struct charsmap *map, uint32_t *node, char byte) {
+static inline uint32_t follow(const struct charsmap *map, uint32_t *node, char byte) {
     uint32_t unit = unit_at(map, *node ^ (unsigned char)byte);
     *node ^= (unsigned char)byte ^ children_offset(unit);
     return byte && (unit & 0x800000FF) == (unsigned char)byte ? unit : 0;
@@ -68,9 +68,13 @@ int64_t charsmap_longest_match(const struct charsmap *map, struct span text, str
     return length;
 }
 
-bool charsmap_has_prefix(const struct charsmap *map, char first, char second) {
+bool charsmap_has_prefix(const struct charsmap *map, struct span prefix) {
     uint32_t node = children_offset(unit_at(map, 0));
-    return follow(map, &node, first) && follow(map, &node, second);
+    int64_t at = 0;
+    while (at < prefix.length && follow(map, &node, prefix.text[at])) {
+        at++;
+    }
+    return at == prefix.length;
 }
 
 /* Checks the blob, unless `ok` says that it is damaged already. */

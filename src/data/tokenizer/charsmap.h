@@ -18,7 +18,7 @@ MUST_CHECK bool charsmap_load(struct charsmap *map, struct span bytes, snug_erro
 /* The length of the longest prefix of `text` that the map replaces, as SentencePiece looks for it, or 0. `replacement`
  * is set only if there is one. */
 int64_t charsmap_longest_match(const struct charsmap *map, struct span text, struct span *replacement);
-/* Whether a key of the map starts with these two bytes. */
-bool charsmap_has_prefix(const struct charsmap *map, char first, char second);
+/* Whether a key of the map starts with these bytes. */
+bool charsmap_has_prefix(const struct charsmap *map, struct span prefix);
 /* Appends the normalized form of `text` to `result`. */
 void charsmap_apply(const struct charsmap *map, struct span text, struct buffer *result);

@@ -88,7 +88,7 @@ TEST(corpora_of_text_each_hold_out_their_own_share) {
     write_text("a.txt", make_prose(1, 30000, 200));
     write_text("b.txt", make_prose(2, 9000, 20));
     snug_ok("train " SMALL_MODEL " --corpora '{data: a.txt, valid-share: 0.1, weight: 1}' --corpora '{data: b.txt, "
-                                 "weight: 3, valid-share: 0.3}' "
+            "weight: 3, valid-share: 0.3}' "
             "--documents line --steps 5 --out run");
     double mean = 0.25 * number_at(corpus_scores("run", 0), "loss") + 0.75 * number_at(corpus_scores("run", 1), "loss");
     assert_near(number_at(json_array_get(metrics_of("run", "eval"), 0), "loss"), mean, 1e-6);

@@ -7,34 +7,56 @@
 
 /* Unigram: a Viterbi search in single precision. Of equal paths, the one that was found first wins. */
 
-static inline void offer(struct symbol *end, int32_t start, int32_t piece, float score) {
-    bool wins = score > end->score;
-    float lead = fabsf(score - end->score);
-    end->margin = wins || lead < end->margin ? lead : end->margin;
-    if (wins || end->previous < 0) {
-        end->score = score;
-        end->previous = start;
-        end->next = piece; /* until the path is reversed */
+/* The best path to a character so far, and the score of the second best. */
+struct path_end {
+    float best;
+    float second;
+    int32_t start;
+    int32_t piece;
+};
+
+static inline void offer(struct path_end *end, int32_t start, int32_t piece, float score) {
+    const int32_t wins = -(score > end->best);
+    const float loser = score < end->best ? score : end->best;
+    end->second = loser > end->second ? loser : end->second;
+    end->best = score > end->best ? score : end->best;
+    end->start ^= (end->start ^ start) & wins;
+    end->piece ^= (end->piece ^ piece) & wins;
+}
+
+/* Takes each of the `open` matches one character further, and finds the best path to `end`. Their lookups do not depend
+ * on each other, so the processor overlaps them. Returns how many matches go on. */
+static int32_t advance(const struct segmenter *segmenter, struct symbol *symbols, int32_t open, int32_t end) {
+    const int32_t code = symbols[end - 1].code;
+    const uint32_t next_bit = child_bit(symbols[end].code);
+    struct path_end path = {-INFINITY, -INFINITY, end - 1, NO_PIECE};
+    int32_t kept = 0;
+    int32_t node = NO_NODE;
+    symbols[open].match = (struct match){end - 1, segmenter->root};
+    for (int32_t i = 0; i <= open; i++) {
+        const struct match match = symbols[i].match;
+        node = trie_slot(segmenter, match.node, code);
+        const struct trie_node *found = &segmenter->nodes[node];
+        offer(&path, match.start, found->piece, found->score + symbols[match.start].score);
+        symbols[kept].match = (struct match){match.start, node};
+        kept += (found->children & next_bit) != 0;
     }
+    if (segmenter->nodes[node].piece == NO_PIECE) {
+        offer(&path, end - 1, NO_PIECE, segmenter->unknown_score + symbols[end - 1].score);
+    }
+    symbols[end].score = path.best;
+    symbols[end].margin = path.best - path.second;
+    symbols[end].previous = path.start;
+    symbols[end].next = path.piece; /* until the path is reversed */
+    return kept;
 }
 
 float cut_by_unigram(const struct segmenter *segmenter, struct symbol *symbols, int32_t count, float score) {
-    for (int32_t i = 0; i <= count; i++) {
-        symbols[i].previous = -1;
-        symbols[i].score = i > 0 ? -INFINITY : score;
-        symbols[i].margin = INFINITY;
-    }
-    for (int32_t start = 0; start < count; start++) {
-        const float before = symbols[start].score;
-        int32_t node = segmenter->root;
-        for (int32_t end = start + 1; end <= count && node != NO_NODE; end++) {
-            node = trie_child(segmenter, node, symbols[end - 1].code);
-            if (node != NO_NODE && segmenter->nodes[node].piece != NO_PIECE) {
-                offer(&symbols[end], start, segmenter->nodes[node].piece, segmenter->nodes[node].score + before);
-            } else if (end == start + 1) {
-                offer(&symbols[end], start, NO_PIECE, segmenter->unknown_score + before);
-            }
-        }
+    symbols[0].score = score;
+    symbols[0].next = NO_PIECE;
+    symbols[count].code = 0;
+    for (int32_t end = 1, open = 0; end <= count; end++) {
+        open = advance(segmenter, symbols, open, end);
     }
     float margin = INFINITY;
     for (int32_t end = count, piece = symbols[end].next; end > 0; end = symbols[end].previous) {

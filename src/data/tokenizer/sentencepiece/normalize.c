@@ -23,7 +23,7 @@ static int64_t user_piece_length(const struct segmenter *segmenter, struct span 
     return length;
 }
 
-/* Copies the ASCII at the start of `text` that needs no rule, and returns its length. */
+/* Copies the characters at the start of `text` that need no rule, but never the last, and returns their length. */
 static int64_t copy_plain(struct normalizing *state, struct span text) {
     const unsigned char *bytes = (const unsigned char *)text.text;
     const bool *stays = state->segmenter->stays_before_ascii;
@@ -31,9 +31,22 @@ static int64_t copy_plain(struct normalizing *state, struct span text) {
     bool skips = state->skips_spaces;
     char *end = state->end;
     int64_t at = 0;
-    for (; at + 1 < text.length && stays[bytes[at]] && bytes[at + 1] < 128; at++) {
+    while (at + 1 < text.length) {
+        int32_t code = 0;
+        int size = stays[bytes[at]] && bytes[at + 1] < 128 ? 0 : utf8_decode(text.text + at, text.length - at, &code);
+        if (size > 0 &&
+            ((uint32_t)code >= COMMON_CODES || !state->segmenter->always_stays[code] || at + 4 > text.length)) {
+            break;
+        }
+        if (size > 1) {
+            memcpy(end, bytes + at, 4);
+            end += size;
+            at += size;
+            skips = false;
+            continue;
+        }
         bool is_space = bytes[at] == ' ';
-        *end = (char)bytes[at];
+        *end = (char)bytes[at++];
         end += !(is_space & skips);
         skips = is_space & removes;
     }

@@ -24,6 +24,9 @@ static bool build_trie(struct segmenter *segmenter, const struct sentencepiece_m
     segmenter->nodes = memory_allocate(size, sizeof(struct trie_node), error);
     segmenter->root = (int32_t)size;
     *used = 0;
+    for (int64_t slot = 0; segmenter->nodes && slot < size; slot++) {
+        segmenter->nodes[slot] = (struct trie_node){.piece = NO_PIECE, .score = -INFINITY};
+    }
     for (int32_t index = 0; segmenter->nodes && index < model->count; index++) {
         struct span text = model->pieces[index].text;
         int32_t node = segmenter->root;
@@ -32,8 +35,11 @@ static bool build_trie(struct segmenter *segmenter, const struct sentencepiece_m
             at += utf8_decode(text.text + at, text.length - at, &code);
             int32_t slot = trie_slot(segmenter, node, code);
             if (!segmenter->nodes[slot].parent) {
-                segmenter->nodes[slot] = (struct trie_node){node + 1, code, NO_PIECE};
+                segmenter->nodes[slot] = (struct trie_node){node + 1, code, NO_PIECE, -INFINITY};
                 ++*used;
+            }
+            if (node != segmenter->root) {
+                segmenter->nodes[node].children |= child_bit(code);
             }
             node = slot;
         }
@@ -101,13 +107,19 @@ static int64_t read_pieces(struct segmenter *segmenter, const struct sentencepie
     return characters;
 }
 
-static void find_plain_ascii(struct segmenter *segmenter) {
+static void find_plain_characters(struct segmenter *segmenter) {
     for (int first = 1; first < 128; first++) {
         bool stays = segmenter->charsmap.keeps_ascii[first] && !segmenter->starts_user_piece[first];
         for (int second = 1; stays && second < 128; second++) {
-            stays = !charsmap_has_prefix(&segmenter->charsmap, (char)first, (char)second);
+            stays = !charsmap_has_prefix(&segmenter->charsmap, (struct span){(char[]){(char)first, (char)second}, 2});
         }
         segmenter->stays_before_ascii[first] = stays;
+    }
+    for (int32_t code = 1; code < COMMON_CODES; code++) {
+        utf8proc_uint8_t bytes[4];
+        const struct span character = {(const char *)bytes, utf8proc_encode_char(code, bytes)};
+        segmenter->always_stays[code] = code != METASPACE_CODE && !segmenter->starts_user_piece[bytes[0]] &&
+                                        !charsmap_has_prefix(&segmenter->charsmap, character);
     }
 }
 
@@ -129,7 +141,7 @@ static bool build(struct segmenter *segmenter, const struct sentencepiece_model 
         ok = check_unused(segmenter, &model->pieces[i], error);
     }
     segmenter->has_words &= ok && is_piece(segmenter, span_of(METASPACE));
-    find_plain_ascii(segmenter);
+    find_plain_characters(segmenter);
     return ok;
 }
 

@@ -5,15 +5,20 @@
 #include "base/utf8.h"
 #include "data/tokenizer/sentencepiece/segmenter.h"
 
-enum { METASPACE_CODE = 0x2581, NO_NODE = -1, NO_PIECE = -1 };
+enum { METASPACE_CODE = 0x2581, NO_NODE = -1, NO_PIECE = -1, COMMON_CODES = 0xD800 };
 
 /* A node is known by its index in the table. */
 struct trie_node {
     int32_t parent; /* the parent's index + 1; 0 marks an empty slot */
     int32_t code;
-    int32_t piece; /* the piece that ends here, or NO_PIECE */
-    float score;
+    int32_t piece;     /* the piece that ends here, or NO_PIECE */
+    float score;       /* -INFINITY without a piece */
+    uint32_t children; /* the child_bit of each */
 };
+
+static inline uint32_t child_bit(int32_t code) {
+    return UINT32_C(1) << (code & 31);
+}
 
 struct piece_token {
     int32_t id; /* the tokenizer's */
@@ -34,9 +39,10 @@ struct segmenter {
     bool adds_dummy_prefix;
     bool removes_extra_spaces;
     bool has_user_pieces;
-    bool has_words;               /* no piece spans the start of a word, so each word can be cut by itself */
-    bool starts_user_piece[256];  /* by byte */
-    bool stays_before_ascii[256]; /* [b]: b is an ASCII character that normalization keeps if another one follows */
+    bool has_words;                  /* no piece spans the start of a word, so each word can be cut by itself */
+    bool starts_user_piece[256];     /* by byte */
+    bool stays_before_ascii[256];    /* [b]: b is an ASCII character that normalization keeps if another one follows */
+    bool always_stays[COMMON_CODES]; /* by code point: no rule and no piece of the user's starts with it */
 };
 
 /* The slot that holds the child of `node` by `code`, or else the empty slot where it would go. */
@@ -59,6 +65,12 @@ static inline bool ends_user_piece(const struct segmenter *segmenter, int32_t no
     return segmenter->nodes[node].piece != NO_PIECE && segmenter->pieces[segmenter->nodes[node].piece].is_user_defined;
 }
 
+/* The characters from `start` on, which lead to `node`. */
+struct match {
+    int32_t start;
+    int32_t node;
+};
+
 /* One character of a word. Where a piece of the result starts at it, `piece` and `next` describe that piece. */
 struct symbol {
     int32_t code;
@@ -67,8 +79,9 @@ struct symbol {
     int32_t previous;
     union {
         struct {
-            float score;  /* of the best path to this character */
-            float margin; /* by how much that path beats the second best */
+            float score;        /* of the best path to this character */
+            float margin;       /* by how much that path beats the second best */
+            struct match match; /* an entry of the list of open matches, which is not about this character */
         };
         struct {
             int32_t node;        /* of the symbol's text; NO_NODE if it can merge with nothing after it */

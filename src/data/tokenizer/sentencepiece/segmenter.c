@@ -15,7 +15,7 @@
 static const float MIN_SUM = -8192;
 static const float SAFE_MARGIN = 0.03F;
 
-enum { CACHE_BITS = 15, KEY_WORDS = WORD_KEY_BYTES / sizeof(uint64_t), CACHED_PIECES = 7 };
+enum { CACHE_BITS = 15, KEY_WORDS = WORD_KEY_BYTES / sizeof(uint64_t), CACHED_PIECES = 7, WORDS_AHEAD = 16 };
 
 /* An entry of the direct-mapped cache. */
 struct cached_cut {
@@ -105,31 +105,49 @@ static bool encode_new_word(struct encoding *encoding, struct span word, int64_t
     return true;
 }
 
-static bool encode_word(struct encoding *encoding, struct span word, int64_t more_ids, snug_error *error) {
+/* A word that waits for its entry of the cache to arrive from memory. */
+struct word {
+    struct span text;
+    struct cached_cut *entry; /* NULL for a word that is too long */
+    uint64_t key[KEY_WORDS];
+};
+
+static void find_entry(const struct encoding *encoding, struct word *word) {
     static const uint64_t masks[2 * KEY_WORDS] = {UINT64_MAX, UINT64_MAX, UINT64_MAX, UINT64_MAX};
-    struct cached_cut cut;
-    if (word.length >= WORD_KEY_BYTES) {
-        return encode_new_word(encoding, word, more_ids, &cut, error);
+    const int64_t length = word->text.length;
+    word->entry = NULL;
+    if (length >= WORD_KEY_BYTES) {
+        return;
     }
-    uint64_t mask[KEY_WORDS];
     uint64_t hash = 0;
-    memcpy(cut.key, word.text, WORD_KEY_BYTES);
-    memcpy(mask, (const char *)masks + WORD_KEY_BYTES - word.length, WORD_KEY_BYTES);
     for (int i = 0; i < KEY_WORDS; i++) {
-        cut.key[i] &= mask[i];
-        cut.key[i] |= i + 1 < KEY_WORDS ? 0 : (uint64_t)(2 * word.length + encoding->segmenter->side) << 56;
-        hash = (hash + cut.key[i]) * UINT64_C(0x9E3779B97F4A7C15);
+        uint64_t bytes = 0;
+        uint64_t mask = 0;
+        memcpy(&bytes, word->text.text + i * sizeof bytes, sizeof bytes);
+        memcpy(&mask, (const char *)(masks + i) + WORD_KEY_BYTES - length, sizeof mask);
+        word->key[i] =
+            (bytes & mask) | (i + 1 < KEY_WORDS ? 0 : (uint64_t)(2 * length + encoding->segmenter->side) << 56);
+        hash = (hash + word->key[i]) * UINT64_C(0x9E3779B97F4A7C15);
     }
-    struct cached_cut *cached = (struct cached_cut *)encoding->work->cache + (hash >> (64 - CACHE_BITS));
-    if (memcmp(cached->key, cut.key, WORD_KEY_BYTES) == 0) {
-        for (int32_t i = 0; i < cached->count; i++) {
-            add_piece(encoding, cached->pieces[i]);
+    word->entry = (struct cached_cut *)encoding->work->cache + (hash >> (64 - CACHE_BITS));
+    __builtin_prefetch(word->entry);
+    __builtin_prefetch(&word->entry->pieces[CACHED_PIECES - 1]);
+}
+
+static bool encode_word(struct encoding *encoding, const struct word *word, int64_t more_ids, snug_error *error) {
+    struct cached_cut *entry = word->entry;
+    encoding->sum = encoding->sum < MIN_SUM ? 0 : encoding->sum;
+    if (entry && memcmp(entry->key, word->key, WORD_KEY_BYTES) == 0) {
+        for (int32_t i = 0; i < entry->count; i++) {
+            add_piece(encoding, entry->pieces[i]);
         }
         return true;
     }
-    bool ok = encode_new_word(encoding, word, more_ids, &cut, error);
-    if (ok && cut.count > 0) {
-        *cached = cut;
+    struct cached_cut cut;
+    bool ok = encode_new_word(encoding, word->text, more_ids, &cut, error);
+    if (ok && entry && cut.count > 0) {
+        memcpy(cut.key, word->key, WORD_KEY_BYTES);
+        *entry = cut;
     }
     return ok;
 }
@@ -150,10 +168,17 @@ bool segmenter_encode(const struct tokenizer *tokenizer, const struct segmenter 
     bool ok = segmenter_normalize(segmenter, work, &text, error) &&
               memory_reserve(&ids->ids, &ids->capacity, ids->count + text.length, sizeof(int32_t), error);
     while (ok && text.length > 0) {
-        int64_t length = segmenter->has_words ? word_length(text) : text.length;
-        encoding.sum = encoding.sum < MIN_SUM ? 0 : encoding.sum;
-        ok = encode_word(&encoding, span_between(text, 0, length), text.length, error);
-        text = span_between(text, length, text.length);
+        struct word words[WORDS_AHEAD];
+        const char *end = text.text + text.length;
+        int count = 0;
+        for (; count < WORDS_AHEAD && text.length > 0; count++) {
+            words[count].text = span_between(text, 0, segmenter->has_words ? word_length(text) : text.length);
+            text = span_between(text, words[count].text.length, text.length);
+            find_entry(&encoding, &words[count]);
+        }
+        for (int i = 0; ok && i < count; i++) {
+            ok = encode_word(&encoding, &words[i], end - words[i].text.text, error);
+        }
     }
     return ok;
 }
