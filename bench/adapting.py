@@ -1,6 +1,7 @@
-"""Adapts a model from Europarl to Multi30k through a TMX file, and cleans a noisy Multi30k. Exits with 1 if a target is missed.
+"""Adapts a model from Europarl to Multi30k through a TMX file, and cleans a noisy Multi30k.
 
 All runs have snug's defaults, but for their length, which is a number of updates so that the data does not change it.
+Exits with 1 if a target is missed.
 """
 
 import argparse

@@ -20,7 +20,7 @@ portable=(
     stdbool stddef stdint stdio stdlib stdnoreturn string tgmath threads time uchar wchar wctype
     pthread strings
     '[a-z]+intrin' arm_neon cpuid 'sanitizer/[a-z_]+'
-    bzlib curl/curl iconv jansson lzma pcre2 sha1 sha2 utf8proc xxhash yaml zip zlib zstd zstd_errors
+    bzlib curl/curl expat iconv jansson lzma pcre2 sha1 sha2 utf8proc xxhash yaml zip zlib zstd zstd_errors
 )
 
 status=0

@@ -234,7 +234,7 @@ bool model_config_load_arch(const char *arch, struct model_config *config, json_
         return (!path_is_folder(arch) || file_check_confined(path.text, error)) &&
                model_config_load(path.text, config, original, error);
     }
-    error_set(error, SNUG_INVALID, "there is no --arch %s. Choose", arch);
+    error_set(error, SNUG_INVALID, "there is no --arch %s. Choose auto,", arch);
     for (int i = 0; model_arch_name(i); i++) {
         error_append(error, " %s,", model_arch_name(i));
     }

@@ -3,6 +3,7 @@
 import io
 import json
 import random
+import re
 
 import sentencepiece
 import torch
@@ -10,8 +11,10 @@ import transformers
 from tokenizers import ByteLevelBPETokenizer
 from transformers.models.nllb.tokenization_nllb import FAIRSEQ_LANGUAGE_CODES
 
-FRENCH = "le chat chien mange dort très grand petit rouge été où maison rivière enfant joue dans avec sous".split()
-ENGLISH = "the cat dog eats sleeps very big small red summer where house river child plays in with under".split()
+FRENCH = re.split(
+    " ", "le chat chien mange dort très grand petit rouge été où maison rivière enfant joue dans avec sous"
+)
+ENGLISH = re.split(" ", "the cat dog eats sleeps very big small red summer where house river child plays in with under")
 SIZES = {"d_model": 32, "encoder_layers": 2, "decoder_layers": 3, "max_position_embeddings": 128, "init_std": 0.3}
 SIZES |= {
     f"{side}_{key}": size for side in ["encoder", "decoder"] for key, size in [("attention_heads", 4), ("ffn_dim", 48)]
