@@ -19,6 +19,7 @@ struct masked {
     int stand_in;             /* 0 for a tag */
     struct text_range found;  /* what it replaces in the translation; `start` is negative until that is known */
     int64_t order;
+    bool is_positional; /* a program fills it by its turn, as it does %s and {} */
 };
 
 static struct span text_of(const struct masking *masking, const struct masked *item) {
@@ -90,9 +91,33 @@ static void append_mask(struct masking *masking, struct masked *item) {
     }
 }
 
+static bool is_positional(struct span text) {
+    return spans_equal(text, span_of("{}")) || span_starts_with(text, span_of("{:")) ||
+           (*text.text == '%' && !strchr("({", text.text[1]) && !has_text(text, "$") &&
+            !strchr("%0123456789", text.text[text.length - 1]));
+}
+
+/* Makes one placeholder of a value and the two tags right around it, if the last three are such. */
+static void join_wrapped(struct masking *masking) {
+    struct masked *last = masking->items + masking->count - 1;
+    if (masking->count >= 3 && last->place.kind == PLACEHOLDER_CLOSING_TAG &&
+        last[-1].place.kind == PLACEHOLDER_VALUE && last[-2].place.kind == PLACEHOLDER_OPENING_TAG &&
+        last[-2].place.end == last[-1].place.start && last[-1].place.end == last->place.start) {
+        const struct placeholder whole = {last[-2].place.start, last->place.end, PLACEHOLDER_VALUE};
+        buffer_append(&masking->text, " ", word_starts_at(masking->source, whole.end));
+        masking->count -= 2;
+        last[-2] = last[-1];
+        last[-2].place = whole;
+        last[-2].order = masking->count - 1;
+    }
+}
+
 bool masking_begin(struct masking *masking, struct span source, const struct tokenizer *tokenizer, snug_error *error) {
-    *masking = (struct masking){
-        .source = source, .items = masking->items, .capacity = masking->capacity, .text = masking->text};
+    *masking = (struct masking){.source = source,
+                                .items = masking->items,
+                                .capacity = masking->capacity,
+                                .text = masking->text,
+                                .bare = masking->bare};
     buffer_clear(&masking->text);
     int tries = 0;
     for (int64_t at = 0; at < source.length;) {
@@ -111,7 +136,9 @@ bool masking_begin(struct masking *masking, struct span source, const struct tok
             *item =
                 (struct masked){found, .stand_in = found.kind == PLACEHOLDER_VALUE ? next_stand_in(source, &tries) : 0,
                                 .order = masking->count++};
+            item->is_positional = is_positional(text_of(masking, item));
             append_mask(masking, item);
+            join_wrapped(masking);
         }
     }
     return buffer_check(&masking->text, error);
@@ -162,15 +189,53 @@ static int64_t loose_match_end(struct span text, int64_t at, struct span wanted)
     return at;
 }
 
-/* Whether each closing tag that follows its opening tag in the source does so in the translation. */
-static bool closes_after_opening(const struct masking *masking) {
-    for (const struct masked *item = masking->items + 1; item < masking->items + masking->count; item++) {
-        if (item->place.kind == PLACEHOLDER_CLOSING_TAG && item[-1].place.kind == PLACEHOLDER_OPENING_TAG &&
-            item->found.start < item[-1].found.start) {
+/* The opening tag that the closing tag `item` ends in the source, or NULL. */
+static const struct masked *opening_of(const struct masking *masking, const struct masked *item) {
+    for (int64_t depth = 1; item > masking->items;) {
+        item--;
+        depth += (item->place.kind == PLACEHOLDER_CLOSING_TAG) - (item->place.kind == PLACEHOLDER_OPENING_TAG);
+        if (depth == 0) {
+            return item;
+        }
+    }
+    return NULL;
+}
+
+/* Whether the places that were found keep each pair of tags in order, and let no two pairs cross. */
+static bool keeps_nesting(const struct masking *masking) {
+    const struct masked *end = masking->items + masking->count;
+    for (const struct masked *item = masking->items; item < end; item++) {
+        const struct masked *opening = item->place.kind == PLACEHOLDER_CLOSING_TAG ? opening_of(masking, item) : NULL;
+        int64_t depth = 0;
+        for (const struct masked *other = masking->items; opening && other < end; other++) {
+            bool is_inside = other->found.start > opening->found.start && other->found.start < item->found.start;
+            bool was_inside = other > opening && other < item;
+            bool is_paired =
+                other->place.kind == PLACEHOLDER_OPENING_TAG || other->place.kind == PLACEHOLDER_CLOSING_TAG;
+            depth += is_paired && is_inside != was_inside;
+        }
+        if (opening && (item->found.start < opening->found.start || depth > 0)) {
             return false;
         }
     }
     return true;
+}
+
+/* Deals the places of the positional placeholders out again in the source's order, since a program would otherwise fill
+ * each with another's value, or crash. Returns whether they were in that order already. */
+static bool order_positional(struct masking *masking) {
+    bool was_ordered = true;
+    for (struct masked *item = masking->items; item < masking->items + masking->count; item++) {
+        for (struct masked *later = item + 1; item->is_positional && later < masking->items + masking->count; later++) {
+            if (later->is_positional && later->found.start < item->found.start) {
+                const struct text_range found = item->found;
+                item->found = later->found;
+                later->found = found;
+                was_ordered = false;
+            }
+        }
+    }
+    return was_ordered;
 }
 
 bool masking_repair(struct masking *masking, struct span translation, struct buffer *result) {
@@ -195,7 +260,7 @@ bool masking_repair(struct masking *masking, struct span translation, struct buf
             return false;
         }
     }
-    if (!closes_after_opening(masking)) {
+    if (!keeps_nesting(masking) || !order_positional(masking)) {
         return false;
     }
     int64_t at = 0;
@@ -277,22 +342,31 @@ static int64_t place_by_share(const struct masking *masking, const struct masked
     return best;
 }
 
-/* Appends a part of the translation, without the stand-ins that the model has repeated and the placeholders that it has
- * made up. */
+/* Appends a part of the translation, without the stand-ins that the model has repeated. */
 static void append_clean(const struct masking *masking, struct span text, struct text_range part,
                          struct buffer *result) {
-    struct span bounded = span_between(text, 0, part.end);
-    struct placeholder next = placeholder_find(bounded, part.start);
     for (int64_t at = part.start; at < part.end;) {
-        int64_t skipped = at == next.start ? next.end - at : stand_in_at(masking, text, at) ? DIGITS : 0;
-        buffer_append(result, text.text + at, skipped == 0);
-        at += max64(skipped, 1);
-        next = next.start < at && at <= part.end ? placeholder_find(bounded, at) : next;
+        bool is_repeat = stand_in_at(masking, text, at) != NULL;
+        buffer_append(result, text.text + at, !is_repeat);
+        at += is_repeat ? DIGITS : 1;
     }
+}
+
+/* The translation without the placeholders that the model has made up. */
+static struct span without_placeholders(struct masking *masking, struct span translation) {
+    buffer_clear(&masking->bare);
+    for (int64_t at = 0; at < translation.length;) {
+        const struct placeholder found = placeholder_find(translation, at);
+        buffer_append(&masking->bare, translation.text + at, found.start - at);
+        at = found.end;
+    }
+    return buffer_span(&masking->bare);
 }
 
 void masking_restore(struct masking *masking, struct span translation, struct buffer *result) {
     const int64_t first = result->length;
+    translation = without_placeholders(masking, translation);
+    result->failed |= masking->bare.failed;
     forget_places(masking);
     for (int64_t at = 0; at < translation.length; at++) {
         struct masked *item = stand_in_at(masking, translation, at);
@@ -314,6 +388,7 @@ void masking_restore(struct masking *masking, struct span translation, struct bu
         }
     }
     int64_t at = 0;
+    masking->was_reordered = !order_positional(masking);
     sort(masking, by_place);
     for (const struct masked *item = masking->items; item < masking->items + masking->count; item++) {
         bool needs_spaces = item->place.kind == PLACEHOLDER_VALUE && item->found.start == item->found.end;
@@ -333,6 +408,7 @@ void masking_restore(struct masking *masking, struct span translation, struct bu
 void masking_free(struct masking *masking) {
     memory_free(masking->items);
     buffer_free(&masking->text);
+    buffer_free(&masking->bare);
 }
 
 int64_t cut_outside_placeholders(struct span text, int64_t at) {

@@ -16,6 +16,8 @@ struct masking {
     int64_t count;
     int64_t capacity;
     struct buffer text; /* the masked source */
+    struct buffer bare; /* a translation without any placeholder */
+    bool was_reordered; /* masking_restore has put placeholders such as %s back into the source's order */
     bool has_words;     /* the source has something to translate besides its placeholders */
 };
 

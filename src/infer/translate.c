@@ -121,6 +121,13 @@ bool infer_translate(struct loaded_model *model, const struct search_spec *spec,
                "that fits it stays whole.",
                format_count(translator->split_lines).text, translator->split_lines == 1 ? " was" : "s were");
     }
+    if (ok && translator->reordered_parts > 0) {
+        report(observer, SNUG_EVENT_WARNING,
+               "in %s translation%s the model changed the order of unnumbered placeholders. They are in the source's "
+               "order, "
+               "which a program needs, so their meaning may be wrong. Number them, as in %%1$s or {0}.",
+               format_count(translator->reordered_parts).text, plural(translator->reordered_parts));
+    }
     int64_t unended = ok && spec->max_tokens < 0 ? translator->search.unended : 0;
     if (unended > 0) {
         report(observer, SNUG_EVENT_WARNING,

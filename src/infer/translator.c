@@ -100,6 +100,7 @@ static void compose(struct translator *translator, const struct line_part *part,
         masking_restore(
             masking, part->has_masked ? detokenize(translator, source + part->has_source, part->withheld, result) : own,
             text);
+        translator->reordered_parts += masking->was_reordered && result->rank == 0;
     }
     result->text = buffer_span(text);
 }

@@ -52,6 +52,7 @@ struct translator {
     struct token_list unmasked; /* the ids of a part, while those of its masked form are made */
     bool inside_line;           /* the last piece of input did not end its line */
     bool has_text;              /* some of the current output line has been handed on */
+    int64_t reordered_parts;    /* see `was_reordered` of struct masking */
     int64_t long_lines;         /* lines that were longer than the context */
     int64_t split_lines;        /* lines that fit the context, but were cut to resemble the sources of training */
 };

@@ -13,6 +13,8 @@
 #define CACHE_KIND "fusions"
 
 enum { MAX_TIMED = 16 };
+/* The choice changes rounding, so the noise of a timing must not make it. */
+static const double MIN_SLOWDOWN = 1.05;
 
 static const struct {
     enum fusion fusion;
@@ -66,7 +68,7 @@ static bool time_fusions(uint8_t *unused, const struct device *device, const str
     for (int i = 0; i < COUNT_OF(fusions); i++) {
         const double fused = seconds_of(timed, fused_seconds, fusions[i].fusion);
         const double plain = seconds_of(timed, plain_seconds, fusions[i].fusion);
-        if (fused > plain) {
+        if (fused > MIN_SLOWDOWN * plain) {
             *unused |= fusions[i].fusion;
             report(observer, SNUG_EVENT_NOTE,
                    "On %s, cuBLASLt takes %.0f%% longer for %s, so snug uses its own kernel.", device->name,

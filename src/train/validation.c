@@ -158,6 +158,8 @@ bool validator_run(struct validator *validator, const char *name, struct validat
 }
 
 struct path validation_text(const struct validator *validator, struct validation validation) {
-    return path_format("validation %s%s%s", scores_text(validation).text, validation_overlap_text(validator).text,
-                       buffer_text(&validator->sets_text));
+    struct label overlap = validation_overlap_text(validator);
+    return path_format("validation %s%s%s%s", scores_text(validation).text, buffer_text(&validator->sets_text),
+                       validator->sets_text.length > 0 && *overlap.text ? "\n  the validation files together" : "",
+                       overlap.text);
 }

@@ -170,4 +170,5 @@ TEST(a_model_far_too_large_for_its_data_is_told_to_fine_tune) {
     write_text("a.txt", make_prose(1, 2500, 300));
     assert_snug_says(0, "Fine-tune a pretrained model instead", REPEATS "--width 48");
     assert_null(strstr(snug_ok(REPEATS "--width 8 --out small").err, "far too large"));
+    assert_snug_says(0, "far too large", "train --data a.txt --out default");
 }

@@ -16,7 +16,10 @@ TEST(placeholders_are_told_from_ordinary_signs) {
         listed("{0} {{ user.name }}, ${HOME} %{n} %1$s %.2f %(who)s \uFF5Fph_1\uFF60 <b></b><br/><a href=\"x y\">")
             .text,
         "{0}|{{ user.name }}|${HOME}|%{n}|%1$s|%.2f|%(who)s|\uFF5Fph_1\uFF60|<b>|</b>|<br/>|<a href=\"x y\">|");
-    assert_string_equal(listed("100% sure, 20%ige, 5%%d, a <b and c> d, 1<2>0 < 3, { a, b } for $5").text, "<2>|");
+    assert_string_equal(listed("%1 %S %NAME% %dx%d {2:yyyy/MM} {pr\u00E9nom} <img alt='a > b'/>").text,
+                        "%1|%S|%NAME%|%d|%d|{2:yyyy/MM}|{pr\u00E9nom}|<img alt='a > b'/>|");
+    assert_string_equal(
+        listed("%50 %2,5 a%de%C3%A9 100% sure, 20%ige, 5%%d, a <b and c> d, 1<2>0 < 3, { a, b } for $5").text, "<2>|");
 }
 
 /* What the translator makes of a model's two translations. */
@@ -44,6 +47,12 @@ TEST(a_models_own_placing_is_kept_and_what_it_loses_is_put_back) {
          "The <i>red</i> house is old."},
         {"<p>Hallo Welt!</p>", NULL, "</p>Hello<p>", "Hello {9}world!", "<p>Hello world!</p>"},
         {"Zimmer 731 hat %d.", "Zimmer 731 hat 745.", "", "Room 731 has.", "Room 731 has %d."},
+        {"<b>{0}</b> von <i>{1}</i>", "731 von 745", "", "745 of his 731", "<i>{1}</i> of his <b>{0}</b>"},
+        {"<b>Hier {0} Tiere</b> da", NULL, "a</b> {0} b<b>", "Here 731 cats go", "<b>Here {0} cats</b> go"},
+        {"<b>ab</b> <i>cd</i>", NULL, "<b>a <i>b</b> c</i>", "ef gh", "<b>ef</b> <i>gh</i>"},
+        {"Der %s hat %d Tiere", NULL, "%d cats in %s", "745 cats in 731", "%s cats in %d"},
+        {"Der %1$s hat %2$d", NULL, "%2$d in %1$s", "", "%2$d in %1$s"},
+        {"Es gibt {0}", NULL, "", "There is <unk>", "There is {0}"},
         {"%s ist weg", NULL, "", "is gone", "%s is gone"},
         {"<2en> Hallo {x}", "<2en> Hallo 731", "", "Hello 731", "Hello {x}"},
     };

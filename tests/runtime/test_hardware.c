@@ -201,6 +201,12 @@ TEST(a_machine_that_cannot_be_planned_does_not_end_a_comparison) {
                     "rtx-3090 cannot be planned: --memory has 2 sizes");
 }
 
+TEST(a_comparison_says_when_a_machine_would_train_another_model) {
+    assert_contains(snug_ok("plan --minutes 60 --hardware 1060 --hardware 4090").out, "rtx-4090 gets other sizes");
+    assert_null(
+        strstr(snug_ok("plan --arch gpt-tiny --batch-tokens 4096 --hardware 1060 --hardware 4090").out, "other sizes"));
+}
+
 TEST(the_order_of_the_cards_does_not_hide_the_fastest) {
 #define SMALL_BATCH "--arch gpt2 --layers 4 --batch-tokens 2048 --memory 5G --precision fp16 --hardware "
     double alone = speed_of(SMALL_BATCH "rtx-3060");

@@ -142,7 +142,7 @@ static bool announce(struct run *run, const struct found_checkpoint *found, snug
 static bool open_devices(struct run *run, struct ranks *ranks, snug_error *error) {
     const struct run_plan *run_plan = &run->settings.run_plan;
     run->record.sizes = run_plan->plan.strategy.sizes;
-    run->record.fusions = fusions_chosen(&run_plan->device);
+    run->record.fusions = run_plan->parallel ? (struct fusion_choice){0} : fusions_chosen(&run_plan->device);
     memory_trim();
     run->loader = loader_create(&run->store, &run->batching,
                                 run->batching.pairs ? PAIRS_PER_GROUP : run->record.sizes.micro_batch_sequences,

@@ -5,12 +5,15 @@
 
 enum { MAX_TABLE_COLUMNS = 12, GAP = 2 };
 
+static struct label sizes_text(const struct run_plan *run_plan) {
+    return format_label("%s parameters, context %s, updates of %s tokens",
+                        format_count(program_weight_total(&run_plan->plan.program)).text,
+                        format_count(run_plan->request.context).text, format_count(run_plan->request.tokens).text);
+}
+
 static void begin(struct comparison *comparison, const struct settings *settings, const struct forecast *forecast) {
-    const struct run_plan *run_plan = &settings->run_plan;
-    const struct program *program = &run_plan->plan.program;
-    buffer_print(&comparison->heading, "Model    %s: %s parameters, context %s, updates of %s tokens\n",
-                 run_plan->model_name, format_count(program_weight_total(program)).text,
-                 format_count(run_plan->request.context).text, format_count(run_plan->request.tokens).text);
+    buffer_print(&comparison->heading, "Model    %s: %s\n", settings->run_plan.model_name,
+                 sizes_text(&settings->run_plan).text);
     if (*forecast->data.text) {
         buffer_print(&comparison->heading, "Data     %s\n", forecast->data.text);
     }
@@ -62,6 +65,10 @@ void comparison_add(struct comparison *comparison, const struct settings *settin
         begin(comparison, settings, forecast);
     }
     add_row(comparison, settings, forecast);
+    if (!strstr(buffer_text(&comparison->heading), format_label(": %s\n", sizes_text(run_plan).text).text)) {
+        buffer_print(&comparison->advice, "%s gets other sizes for its speed: %s\n", run_plan->machine.hardware.text,
+                     sizes_text(run_plan).text);
+    }
     if (run_plan->parallel && run_plan->plan.fits && run_plan->parallel->partitioning.count < run_plan->cluster.count) {
         buffer_print(&comparison->advice, "%s leaves %d of its devices unused%s\n", run_plan->machine.hardware.text,
                      run_plan->cluster.count - run_plan->parallel->partitioning.count,

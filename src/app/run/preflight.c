@@ -51,14 +51,25 @@ bool check_store(const struct store *store, const struct settings *settings, con
     return true;
 }
 
-/* A run that is only a trial, or that hardly repeats its data, is not warned. */
-static void warn_if_too_large(const struct settings *settings, const struct train_spec *spec,
-                              const struct batching *batching) {
-    enum { MAX_PARAMETERS_PER_TOKEN = 20, MIN_WARNED_TOKENS = 100000 };
+/* A run that is given only a trial's length, or that hardly repeats its data, is not warned. */
+static void warn_of_little_data(const struct settings *settings, const struct train_spec *spec,
+                                const struct batching *batching) {
+    enum { MAX_PARAMETERS_PER_TOKEN = 20, MIN_WARNED_TOKENS = 100000, MAX_USEFUL_EPOCHS = 100 };
     double parameters = (double)program_parameter_total(&settings->run_plan.plan.program);
     double run_tokens = expected_tokens(&spec->schedule, &settings->run_plan);
-    if (options_pretrain(&settings->options) && !settings->options.resumes && run_tokens > MIN_WARNED_TOKENS &&
-        run_tokens > 2 * (double)batching->tokens && parameters > MAX_PARAMETERS_PER_TOKEN * (double)batching->tokens) {
+    const snug_options *options = &settings->options;
+    bool is_trial = run_tokens <= MIN_WARNED_TOKENS &&
+                    (options->steps.given || options->tokens.given || options->epochs.given || options->minutes.given);
+    if (!options_pretrain(options) || options->resumes || is_trial) {
+        return;
+    }
+    if (options->minutes.known && run_tokens > MAX_USEFUL_EPOCHS * (double)batching->tokens) {
+        report(settings->observer, SNUG_EVENT_WARNING,
+               "--minutes gives about %s epochs, and so many do not make a better model. Leave it out, and snug "
+               "chooses the length.",
+               format_rough(run_tokens / (double)batching->tokens).text);
+    }
+    if (run_tokens > 2 * (double)batching->tokens && parameters > MAX_PARAMETERS_PER_TOKEN * (double)batching->tokens) {
         report(
             settings->observer, SNUG_EVENT_WARNING,
             "a new model of %s parameters is far too large for %s tokens of data, and will learn little but to repeat "
@@ -77,7 +88,7 @@ void warn_of_doubtful_options(const struct settings *settings, const struct trai
                "--batch-tokens.",
                format_count((int64_t)epochs).text);
     }
-    warn_if_too_large(settings, spec, batching);
+    warn_of_little_data(settings, spec, batching);
     if (spec->schedule.kind == SCHEDULE_NOAM && spec->optimizer.learning_rate > 0.1) {
         report(settings->observer, SNUG_EVENT_WARNING,
                "--learning-rate is the highest rate. OpenNMT's constant is that times the square root of width x "

@@ -2,6 +2,7 @@
 #include "app/run/resume.h"
 
 #include "base/observer.h"
+#include "base/utf8.h"
 #include "infer/pretrained/checkpoint_names.h"
 
 #include <inttypes.h>
@@ -76,6 +77,8 @@ static bool is_new_default(const json_t *saved, const json_t *current, const str
            (!is_given || strcmp(entry_of(current, "options", row->name), by_default) == 0);
 }
 
+enum { SHOWN_BYTES = 200 };
+
 /* Appends how an option has changed. The checksums of --source and --target are recorded under "data", and those of
  * their validation files under "valid". */
 static void append_difference(const json_t *saved, const json_t *current, const char *name, snug_error *error) {
@@ -86,8 +89,15 @@ static void append_difference(const json_t *saved, const json_t *current, const 
     }
     for (int i = 0; i < COUNT_OF(aligned[0]); i++) {
         if (differs(saved, current, "options", names[i])) {
-            error_append(error, "\n  --%s was %.200s and is now %.200s", names[i], entry_of(saved, "options", names[i]),
-                         entry_of(current, "options", names[i]));
+            const char *before = entry_of(saved, "options", names[i]);
+            const char *now = entry_of(current, "options", names[i]);
+            int64_t same = 0;
+            while (before[same] == now[same]) {
+                same++;
+            }
+            int64_t from = same < SHOWN_BYTES / 2 ? 0 : utf8_character_start(now, same - SHOWN_BYTES / 4);
+            error_append(error, "\n  --%s was %s%.*s and is now %s%.*s", names[i], from ? "..." : "", SHOWN_BYTES,
+                         before + from, from ? "..." : "", SHOWN_BYTES, now + from);
             return;
         }
     }

@@ -2,6 +2,7 @@
 #include "app/spec/languages.h"
 
 #include "app/spec/reading.h"
+#include "base/language_code.h"
 #include "base/memory.h"
 #include "data/tokenizer/config.h"
 #include "models/family.h"
@@ -54,6 +55,21 @@ bool resolve_languages_of_data(snug_options *options, struct model_languages *ow
     return ok;
 }
 
+/* A model without language tokens translates into one language, whatever it is told. */
+static bool check_target(const char *wanted, const json_t *json, const char *path, snug_error *error) {
+    const char *own = json_text_or(json, TARGET_LANGUAGE_KEY, json_text_or(json, "target_lang", ""));
+    if (!wanted || !*own || language_codes_match(wanted, own)) {
+        return true;
+    }
+    struct tokenizer tokenizer;
+    bool ok =
+        tokenizer_load(&tokenizer, path, error) &&
+        (tokenizer_language_style(&tokenizer) != STYLE_NONE ||
+         FAIL(error, SNUG_INVALID, "this model translates only into %.40s, so leave out --target-language.", own));
+    tokenizer_free(&tokenizer);
+    return ok;
+}
+
 /* A decoder-only model may go on to other data than pairs, so its languages count only for a translation memory. */
 bool resolve_languages(snug_options *options, struct model_languages *own, const struct model_config *config,
                        const char *tokenizer, snug_error *error) {
@@ -72,6 +88,8 @@ bool resolve_languages(snug_options *options, struct model_languages *own, const
     bool needs_them =
         config->family->translates && !config->family->takes_two_vocabularies &&
         (!config->family->has_two_segmenters || !(options->command & (COMMAND_TRANSLATE | COMMAND_GENERATE)));
+    ok = ok && (options->command != COMMAND_TRANSLATE ||
+                check_target(option_text(&options->target_language), json, tokenizer, error));
     ok = ok && (!needs_them || *codes[LANGUAGE_TARGET].text || find_unnamed(codes, json, config, tokenizer, error));
     default_languages(options, own, codes);
     json_decref(json);

@@ -11,6 +11,7 @@
 
 #include "base/utf8.h"
 
+#include <ctype.h>
 #include <expat.h>
 
 enum { MAX_DEPTH = 64, MAX_KEPT_CODE_BYTES = 32 };
@@ -38,6 +39,7 @@ struct tmx {
     int code_depth;                       /* 0 outside an inline element that holds the original's formatting */
     struct buffer segment;
     struct buffer code;
+    bool has_gap;        /* an element that stands by itself, such as a line break, has just been left out */
     uint64_t kept_pairs; /* a stack of bits, one for each open <bpt>: whether its code was kept */
 };
 
@@ -84,28 +86,61 @@ static void start_element(void *context, const char *name, const char **attribut
     tmx->has_root = true;
 }
 
+/* Whether a space belongs beside this character where words part. From U+2E80 on, scripts have none. */
+static bool takes_spaces(int32_t code) {
+    return !unicode_is_space(code) && code < 0x2E80;
+}
+
+/* Appends text to the segment. A gap leaves one space between two words. */
+static void add_to_segment(struct tmx *tmx, struct span text) {
+    struct buffer *segment = &tmx->segment;
+    if (tmx->has_gap && text.length > 0 && segment->length > 0 && !segment->failed) {
+        const int32_t before = utf8_code_before(segment->data, segment->length);
+        int32_t after = 0;
+        utf8_decode(text.text, text.length, &after);
+        buffer_append(segment, " ", takes_spaces(before) && takes_spaces(after) && (after >= 0x80 || isalnum(after)));
+        text = span_from(text, before == ' ' && after == ' ');
+    }
+    tmx->has_gap &= text.length == 0;
+    buffer_append(segment, text.text, text.length);
+}
+
 static void add_text(void *context, const char *text, int length) {
     struct tmx *tmx = context;
     tmx->unit_bytes += length;
     if (tmx->unit_bytes > 2 * min64(window_affordable_bytes(tmx->reader->window), MAX_RECORD_BYTES)) {
         tmx->fault = format_label("its entities expand it beyond the limit of a record.");
+    } else if (tmx->code_depth > 0) {
+        buffer_append(&tmx->code, text, length);
     } else if (tmx->segment_depth > 0) {
-        buffer_append(tmx->code_depth > 0 ? &tmx->code : &tmx->segment, text, length);
+        add_to_segment(tmx, (struct span){text, length});
     }
+}
+
+/* What stays of an inline element: a short tag or placeholder that is all of it, or the one that memoQ's tag holds.
+ * memoQ writes {} for any formatting. */
+static struct span kept_code(struct span code) {
+    bool is_wrapped = span_has_prefix(code, "<mq:rxt") && span_has_text(code, "/>");
+    struct placeholder found =
+        placeholder_find(span_between(code, 0, min64(code.length, MAX_PLACEHOLDER_BYTES)), is_wrapped);
+    struct span kept = span_between(code, found.start, found.end);
+    bool is_kept = (is_wrapped || kept.length == code.length) && kept.length <= MAX_KEPT_CODE_BYTES &&
+                   !spans_equal(code, span_of("{}"));
+    return span_between(kept, 0, is_kept ? kept.length : 0);
 }
 
 /* A <bpt> and its <ept> are kept or left out together. */
 static void end_code(struct tmx *tmx, const char *name) {
-    struct span code = buffer_span(&tmx->code);
-    struct placeholder found = code.length <= MAX_KEPT_CODE_BYTES ? placeholder_find(code, 0) : (struct placeholder){0};
-    bool is_kept = found.start == 0 && found.end == code.length && code.length > 0;
+    struct span code = kept_code(buffer_span(&tmx->code));
+    bool is_kept = code.length > 0;
     if (strcmp(name, "bpt") == 0) {
         tmx->kept_pairs = tmx->kept_pairs << 1 | is_kept;
     } else if (strcmp(name, "ept") == 0) {
         is_kept &= tmx->kept_pairs & 1;
         tmx->kept_pairs >>= 1;
     }
-    buffer_append(&tmx->segment, code.text, is_kept ? code.length : 0);
+    add_to_segment(tmx, span_between(code, 0, is_kept ? code.length : 0));
+    tmx->has_gap |= !is_kept && strcmp(name, "ph") == 0;
     tmx->segment.failed |= tmx->code.failed;
     tmx->code_depth = 0;
 }

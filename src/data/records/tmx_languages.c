@@ -101,6 +101,13 @@ static void choose_sides(const struct tmx_languages *languages, const struct rea
     for (int i = 0; i < PIECE_TEXTS; i++) {
         sides[i] = *sides[i].text ? sides[i] : other_language(languages, sides[!i].text);
     }
+    /* Other regions may come later in the file. A script matters, and in Chinese the region stands for one. */
+    for (int i = 0;
+         i < PIECE_TEXTS && languages->seen_count == 2 && !language_codes_match(sides[0].text, sides[1].text); i++) {
+        struct label language = language_of_code(sides[i].text);
+        bool has_region = strlen(sides[i].text + strcspn(sides[i].text, "-_")) == strlen("-US");
+        sides[i] = !settings->languages[i] && has_region && strcmp(language.text, "zh") != 0 ? language : sides[i];
+    }
 }
 
 bool tmx_languages_choose(struct tmx_languages *languages, struct reader *reader, snug_error *error) {
@@ -119,6 +126,14 @@ bool tmx_languages_choose(struct tmx_languages *languages, struct reader *reader
         bool is_regional = strpbrk(wanted->text, "-_") && best_match(languages, wanted->text) >= MATCH_VARIANT;
         languages->needed[i] = is_regional ? MATCH_VARIANT : MATCH_LANGUAGE;
         is_open |= !*wanted->text;
+    }
+    const struct label *target = &languages->wanted[reader->patterns.counts[0]];
+    if (!is_open && reader->patterns.counts[1] > 0 &&
+        language_codes_match(languages->wanted[0].text, target->text) >= MATCH_VARIANT) {
+        return FAIL(
+            error, SNUG_INVALID,
+            "%s would be read from %s to %s. Give both --source-language and --target-language. The file has %s.",
+            reader->window->name, languages->wanted[0].text, target->text, tmx_languages_list(languages).text);
     }
     if (reader->settings->finding && *sides[0].text && *sides[1].text) {
         memcpy(reader->settings->finding->languages, sides, sizeof sides);

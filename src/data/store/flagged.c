@@ -8,8 +8,7 @@
 enum { EXAMPLES = 2, EXCERPT_BYTES = 60, WRITE_BYTES = 64 * 1024 };
 
 static json_t *excerpt_json(struct span text) {
-    struct label excerpt = span_excerpt(text, EXCERPT_BYTES);
-    return json_lossy_string(format_label("%s%s", excerpt.text, text.length > EXCERPT_BYTES ? "..." : "").text);
+    return json_lossy_string(span_excerpt(text, EXCERPT_BYTES).text);
 }
 
 bool flagged_count(json_t *tally, enum flaw flaw, bool is_dropped, const struct document_piece *pair,

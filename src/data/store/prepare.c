@@ -132,11 +132,27 @@ static bool survey(struct building *building, struct split *split, snug_error *e
     for (int i = 0; ok && i < preparation->corpus_count; i++) {
         ok = read_files(building, &preparation->corpora[i], SUBSET_VALID, "Reading", false, error);
     }
-    spool_rewind(&cleaner->flagged);
-    ok = ok && spool_set_check(&building->spools, error) &&
-         (cleaner->flagged.bytes == 0 ||
-          block_list_save(&cleaner->flagged, &building->draft.folder, FLAGGED_NAME, error));
-    cleaner_close(cleaner);
+    return ok && spool_set_check(&building->spools, error);
+}
+
+/* Saves the list of flawed pairs, less those that are only validated on. */
+static bool save_flagged(struct building *building, snug_error *error) {
+    struct spool *flagged = &building->cleaner.flagged;
+    struct spool trained = {.spools = &building->spools};
+    struct holdout holdout = {0};
+    bool ok = holdout_open(&holdout, building->draft.folder.unfinished.text, SPLIT_NAME, error);
+    spool_rewind(flagged);
+    for (struct holdout_entry entry; ok && spool_get(flagged, &entry, sizeof entry);) {
+        if (!holdout_has(&holdout, entry.block) ||
+            holdout_take_range(&holdout, entry.block, &(struct holdout_entry){0})) {
+            spool_put(&trained, &entry, sizeof entry);
+        }
+    }
+    spool_rewind(&trained);
+    ok = ok && spool_set_check(&holdout.spools, error) && spool_set_check(&building->spools, error) &&
+         (trained.bytes == 0 || block_list_save(&trained, &building->draft.folder, FLAGGED_NAME, error));
+    spool_close(&trained);
+    holdout_close(&holdout);
     return ok;
 }
 
@@ -179,7 +195,9 @@ static bool begin(struct building *building, snug_error *error) {
     bool ok = (!vocab->tokenizer.text[0] || load_tokenizers(building, error)) &&
               vocab_builder_begin(&building->vocab, vocab, &draft->folder, preparation->seed, error) &&
               hash_log_open(&building->hash_log, &building->spools, preparation->examples.format->is_indexed, error) &&
-              survey(building, &split, error) && split_decide(&split, &building->hash_log, &draft->folder, error);
+              survey(building, &split, error) && split_decide(&split, &building->hash_log, &draft->folder, error) &&
+              save_flagged(building, error);
+    cleaner_close(&building->cleaner);
     hash_log_close(&building->hash_log);
     memory_trim();
     draft->valid_share = split.parts[0].share;

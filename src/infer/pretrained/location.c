@@ -99,9 +99,18 @@ bool location_fetch(struct location *location, const char *name, bool *found, sn
     return location_fetch_file(location, name, FILE_REQUIRED, found, error);
 }
 
+/* The first SentencePiece model that needs no request, or SENTENCEPIECE_LEADS. */
+static int lead_at_hand(const struct location *location) {
+    int lead = 0;
+    while (lead < SENTENCEPIECE_LEADS && !folder_contains(location->folder.text, sentencepiece_file_names[lead])) {
+        lead++;
+    }
+    return lead;
+}
+
 /* For a model without a tokenizer.json. */
 static bool fetch_sentencepiece(struct location *location, enum file_need need, snug_error *error) {
-    int lead = 0;
+    int lead = lead_at_hand(location) % SENTENCEPIECE_LEADS;
     bool found = false;
     for (; !found && lead < SENTENCEPIECE_LEADS; lead += !found) {
         if (!location_fetch_file(location, sentencepiece_file_names[lead], need, &found, error)) {
@@ -116,9 +125,10 @@ static bool fetch_sentencepiece(struct location *location, enum file_need need, 
 bool location_fetch_tokenizer(struct location *location, bool has_two, enum file_need need, snug_error *error) {
     bool found = false;
     bool ok = true;
+    const enum file_need json_need = lead_at_hand(location) < SENTENCEPIECE_LEADS ? FILE_OPTIONAL : need;
     for (int i = has_two ? 0 : LANGUAGES; ok && i < TOKENIZER_FILES; i++) {
-        ok =
-            location_fetch_file(location, tokenizer_file_names[i], i < LANGUAGES ? FILE_REQUIRED : need, &found, error);
+        ok = location_fetch_file(location, tokenizer_file_names[i], i < LANGUAGES ? FILE_REQUIRED : json_need, &found,
+                                 error);
     }
     ok = ok && (found || need == FILE_OPTIONAL || fetch_sentencepiece(location, need, error));
     for (int i = 0; ok && i < COMPANION_FILES; i++) {

@@ -42,6 +42,10 @@ TEST(short_tags_and_placeholders_stay_and_other_formatting_goes) {
             UNIT("<bpt i='1'>&lt;cf font='Times New Roman' size='10' bold='on'&gt;</bpt>a<ept i='1'>&lt;/cf&gt;</ept>",
                  "b") TAIL);
     assert_documents("a.tmx", "<b>Save</b> {0}>Sichern|a>b|", PAIRED);
+    write_text("a.tmx",
+               HEAD UNIT("one<ph type='lb'/>two <ph>\\tab </ph> three<ph/>.",
+                         "<bpt>{}</bpt>a<ept>{}</ept>b <ph>&lt;mq:rxt displaytext='%s' val='%s' /&gt;</ph>") TAIL);
+    assert_documents("a.tmx", "one two three.>ab %s|", PAIRED);
 }
 
 TEST(a_region_that_the_file_has_excludes_the_others_and_two_that_fit_are_named) {
@@ -59,6 +63,13 @@ TEST(a_region_that_the_file_has_excludes_the_others_and_two_that_fit_are_named) 
     assert_documents("a.tmx", "color>colour|", PAIRED);
     write_text("a.tmx", HEAD "<tu>" VARIANT("en-US", "a") VARIANT("de", "b") VARIANT("fr", "c") "</tu>" TAIL);
     assert_refused(documents_of("a.tmx", PAIRED), SNUG_INVALID, "with en-US, de, fr. Give --source-language");
+}
+
+TEST(a_region_that_comes_late_is_read_and_no_language_is_read_into_itself) {
+    write_repeated("a.tmx", HEAD, UNIT("1", "2"), 20000,
+                   "<tu>" VARIANT("en-GB", "3") VARIANT("de-AT", "4") "</tu>" TAIL);
+    assert_contains(snug_ok("peek --data a.tmx --all").out, "\"4\"");
+    assert_refused(documents_of("a.tmx", PAIRED, .languages = {"en", "eng"}), SNUG_INVALID, "from en to eng");
 }
 
 TEST(codes_match_across_their_spellings) {
@@ -110,5 +121,6 @@ TEST(all_memories_of_a_run_are_read_in_the_direction_of_the_first) {
     snug_ok("train --arch transformer-tiny --layers 1 --width 16 --heads 2 --context 8 --vocab-size 270 --data a.tmx "
             "--valid b.tmx --steps 1 --out run");
     assert_contains(read_file("run/data/valid-text-00000.tokens", NULL), "two\xFFzwei");
-    assert_contains(read_file("run/model/tokenizer_config.json", NULL), "\"tgt_lang\": \"de-DE\"");
+    assert_snug_says(2, "translates only into de", "translate --model run/model --target-language fr <a.tmx");
+    assert_contains(read_file("run/model/tokenizer_config.json", NULL), "\"tgt_lang\": \"de\"");
 }
