@@ -89,7 +89,7 @@ static bool note_set(struct validator *validator, const char *name, struct valid
 static bool validate_corpora(struct validator *validator, struct file *predictions, struct validation *mean,
                              json_t *scores, snug_error *error) {
     struct stored_corpus corpora[MAX_CORPORA];
-    double shares[MAX_CORPORA];
+    double shares[MAX_CORPORA] = {0};
     const int count = store_corpora(validator->store, corpora);
     json_t *sets = json_array();
     bool ok = true;

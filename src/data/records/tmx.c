@@ -158,7 +158,7 @@ static void copy_joined(struct span text, struct buffer *field) {
 /* A segment serves the fields whose language it matches best, unless another segment matches them better. */
 static void end_segment(struct tmx *tmx) {
     const struct tmx_languages *languages = &tmx->languages;
-    enum language_match matches[MAX_FIELDS_READ];
+    enum language_match matches[MAX_FIELDS_READ] = {0};
     enum language_match best = MATCH_LANGUAGE;
     for (int i = 0; i < tmx->reader->patterns.count; i++) {
         matches[i] = strcmp(tmx->codes[i].text, tmx->language.text) == 0 && tmx->known_matches[i]

@@ -164,7 +164,7 @@ static struct norm find_norm(struct spool *measures) {
     struct histogram ratios = {-3, 3};
     struct histogram offsets = {0, 16};
     struct measure measure;
-    double pairs = 0;
+    int64_t pairs = 0;
     double similar = 0;
     double near = 0;
     for (spool_rewind(measures); spool_get(measures, &measure, sizeof measure); pairs++) {
@@ -182,7 +182,8 @@ static struct norm find_norm(struct spool *measures) {
     }
     return (struct norm){log_ratio, fmax(DEVIATIONS_PER_MEDIAN * histogram_median(&offsets), MIN_DEVIATION),
                          pairs >= MIN_PAIRS && fabs(log_ratio) <= log(MAX_RATIO) &&
-                             near >= MIN_SHARE_NEAR * (double)offsets.count && similar < MAX_SHARE_SIMILAR * pairs};
+                             near >= MIN_SHARE_NEAR * (double)offsets.count &&
+                             similar < MAX_SHARE_SIMILAR * (double)pairs};
 }
 
 void cleaner_end_corpus(struct cleaner *cleaner, int dropped) {

@@ -14,7 +14,7 @@ static bool has_shape(struct span token, const char *shape) {
     bool matches = token.length == (int64_t)strlen(shape);
     for (int64_t i = 0; matches && i < token.length; i++) {
         unsigned char byte = (unsigned char)token.text[i];
-        matches = shape[i] == 'a' ? islower(byte) : shape[i] == 'A' ? isupper(byte) : byte == shape[i];
+        matches = shape[i] == 'a' ? islower(byte) : shape[i] == 'A' ? isupper(byte) : token.text[i] == shape[i];
     }
     return matches;
 }

@@ -19,8 +19,8 @@
 const char *const companion_names[COMPANION_FILES] = {TOKENIZER_CONFIG_NAME, "generation_config.json",
                                                       SPECIAL_TOKENS_NAME, CHAT_TEMPLATE_NAME};
 
-const char *const weights_names[WEIGHTS_NAMES] = {WEIGHTS_NAME, WEIGHTS_NAME INDEX_SUFFIX, "pytorch_model.bin",
-                                                  "pytorch_model.bin" INDEX_SUFFIX};
+const char *const weights_names[WEIGHTS_NAMES] = {WEIGHTS_NAME, (WEIGHTS_NAME INDEX_SUFFIX), "pytorch_model.bin",
+                                                  ("pytorch_model.bin" INDEX_SUFFIX)};
 
 /* Reads the string manifest[keys[0]][keys[1]][keys[2]] of a folder. `text` is empty if there is no such string. */
 static bool read_manifest_entry(const char *folder, const char *const *keys, struct label *text, snug_error *error) {

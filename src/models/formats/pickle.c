@@ -264,16 +264,9 @@ static bool recall(struct machine *machine, uint64_t index) {
     return value ? replace(machine, 0, json_incref(value)) : refuse_damage(machine);
 }
 
-static bool run_opcode(struct machine *m, int opcode) {
+static bool push_scalar(struct machine *m, int opcode) {
     uint64_t number = 0;
-    int64_t count = 0;
-    struct span texts[2];
     switch (opcode) {
-    case PROTO:
-    case FRAME:
-        return take_number(m, opcode == PROTO ? 1 : 8, &number);
-    case MARK:
-        return json_array_append_new(m->marks, json_integer(stack_size(m))) == 0 || FAIL_NO_MEMORY(m->error);
     case NONE:
     case BINFLOAT:
         return take_number(m, opcode == NONE ? 0 : 8, &number) && replace(m, 0, json_null());
@@ -298,6 +291,22 @@ static bool run_opcode(struct machine *m, int opcode) {
     case SHORT_BINUNICODE:
     case SHORT_BINSTRING:
         return push_string(m, 1);
+    default:
+        return FAIL(m->error, SNUG_INVALID, "its pickle has the opcode 0x%02X, which no file of tensors needs.",
+                    opcode);
+    }
+}
+
+static bool run_opcode(struct machine *m, int opcode) {
+    uint64_t number = 0;
+    int64_t count = 0;
+    struct span texts[2];
+    switch (opcode) {
+    case PROTO:
+    case FRAME:
+        return take_number(m, opcode == PROTO ? 1 : 8, &number);
+    case MARK:
+        return json_array_append_new(m->marks, json_integer(stack_size(m))) == 0 || FAIL_NO_MEMORY(m->error);
     case EMPTY_DICT:
         return replace(m, 0, json_object());
     case EMPTY_LIST:
@@ -336,8 +345,7 @@ static bool run_opcode(struct machine *m, int opcode) {
     case LONG_BINGET:
         return take_number(m, opcode == BINGET ? 1 : 4, &number) && recall(m, number);
     default:
-        return FAIL(m->error, SNUG_INVALID, "its pickle has the opcode 0x%02X, which no file of tensors needs.",
-                    opcode);
+        return push_scalar(m, opcode);
     }
 }
 

@@ -93,7 +93,7 @@ TEST(corpora_of_text_each_hold_out_their_own_share) {
     double mean = 0.25 * number_at(corpus_scores("run", 0), "loss") + 0.75 * number_at(corpus_scores("run", 1), "loss");
     assert_near(number_at(json_array_get(metrics_of("run", "eval"), 0), "loss"), mean, 1e-6);
     struct store store;
-    struct stored_corpus corpora[MAX_CORPORA];
+    struct stored_corpus corpora[MAX_CORPORA] = {0};
     assert_true(store_open(&store, "run/data", &failure) == SEALED_INTACT && store_corpora(&store, corpora) == 2);
     for (int i = 0; i < 2; i++) {
         const int64_t *tokens = corpora[i].size.tokens;
