@@ -42,10 +42,10 @@ class Peers:
         inputs = self.tokenizer(sources, return_tensors="pt", padding=True)
         return list(self.tokenizer.batch_decode(self.model.generate(**inputs), skip_special_tokens=True))
 
-    def by_ctranslate2(self, sources: list[str], beam: int, kind: str = "fp32") -> list[str]:
+    def by_ctranslate2(self, sources: list[str], beam: int, kind: str = "fp32", patience: int = 1) -> list[str]:
         batch = [self.tokenizer.convert_ids_to_tokens(ids) for ids in self.tokenizer(sources)["input_ids"]]
         results = self.translators[kind].translate_batch(
-            batch, beam_size=beam, max_batch_size=64, max_decoding_length=LONGEST_TRANSLATION
+            batch, beam_size=beam, patience=patience, max_batch_size=64, max_decoding_length=LONGEST_TRANSLATION
         )
         return [self.tokenizer.convert_tokens_to_string(result.hypotheses[0]) for result in results]
 
@@ -93,8 +93,10 @@ def measure(corpus: Path, model: Path, scratch: Path) -> list[tuple[str, str, st
             for name, lines in others.items()
         ),
         (
-            "the same with a beam, in CTranslate2",
-            str(sum(map(str.__ne__, searched, peers.by_ctranslate2(sources, 4)))),
+            "the same with a beam, in CTranslate2 with a patience of 1 and 2",
+            ", ".join(
+                str(sum(map(str.__ne__, searched, peers.by_ctranslate2(sources, 4, patience=n)))) for n in (1, 2)
+            ),
             "",
             True,
         ),

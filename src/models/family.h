@@ -80,6 +80,7 @@ struct family {
     bool has_two_segmenters; /* sources and targets share their tokens, but are cut into them by two SentencePiece
                                 models */
     bool takes_any_length;   /* the context may be longer than the model's `positions` */
+    int fixed_pad_token;     /* the id + 1 of the padding token, if transformers counts positions from it */
     bool freezes_padding;    /* transformers gives the embedding of pad_token_id no gradient */
     bool tunes_in_int8;      /* bench/int8_quality.py shows that a published model fine-tunes in int8 as in fp32 */
     /* transformers 5 uses Qwen2's pre-tokenizer for this family, whatever its tokenizer.json says. */

@@ -148,3 +148,10 @@ TEST(chrf_weighs_recall_twice) {
     assert_near(number_at(result_of(snug_ok("score --hyp hyp --ref ref --json")), "chrf"),
                 100 * 5 * recall / (4 + recall), 1e-6);
 }
+
+TEST(a_new_model_that_could_not_be_loaded_again_is_refused_before_it_trains) {
+    write_language_pair(200);
+    assert_snug_says(2, "whose pad_token has the id 1",
+                     "train --arch nllb-200-600m --layers 1 --width 16 --heads 2 --vocab-size 300 " PAIRS "--steps 1");
+    assert_false(path_exists("run/checkpoints/step-000000001"));
+}

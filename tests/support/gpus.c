@@ -93,11 +93,18 @@ void check_families_follow_the_cpu(const char *device) {
     for (int i = 0; i < COUNT_OF(runs); i++) {
         check_follows_the_cpu(device, runs[i][0], runs[i][1], 20);
     }
-    static const char *const translators[] = {"bart-base", "opus-mt", "mbart-large-50", "nllb-200-600m", "mt5-small"};
+    static const char *const translators[] = {"bart-base", "opus-mt", "mbart-large-50", "mt5-small"};
     for (int i = 0; i < (gpu_reach() == REACH_ALL ? COUNT_OF(translators) : 1); i++) {
         check_follows_the_cpu(device, translators[i],
                               path_format("--arch %s --heads 2 --beam 2 " TINY PAIRS VALID_PAIRS, translators[i]).text,
                               4);
+    }
+    if (gpu_reach() == REACH_ALL) {
+        write_text("tokenizer.json", read_file("opus-mt/data/tokenizer.json", NULL));
+        write_text("tokenizer_config.json", "{\"pad_token\": \"\\\"\"}"); /* the token with the id 1 */
+        check_follows_the_cpu(
+            device, "nllb",
+            "--arch nllb-200-600m --tokenizer tokenizer.json --heads 2 --beam 2 " TINY PAIRS VALID_PAIRS, 4);
     }
     for (int i = 0; i < (gpu_reach() == REACH_ALL ? COUNT_OF(recent) : 1); i++) {
         write_text("arch.json", path_format("{\"model_type\": \"%s\", \"num_hidden_layers\": 2, \"hidden_size\": 32, "

@@ -47,5 +47,6 @@ const struct family m2m_100_family = {
     .has_encoder = true,
     .translates = true,
     .takes_any_length = true,
+    .fixed_pad_token = PADDING_ID + 1,
     .freezes_padding = true,
 };
