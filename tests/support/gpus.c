@@ -101,7 +101,8 @@ void check_families_follow_the_cpu(const char *device) {
     }
     if (gpu_reach() == REACH_ALL) {
         write_text("tokenizer.json", read_file("opus-mt/data/tokenizer.json", NULL));
-        write_text("tokenizer_config.json", "{\"pad_token\": \"\\\"\"}"); /* the token with the id 1 */
+        write_text("tokenizer_config.json", "{\"pad_token\": \"\\\"\", \"added_tokens_decoder\": "
+                                            "{\"1\": {\"content\": \"\\\"\", \"special\": true}}}");
         check_follows_the_cpu(
             device, "nllb",
             "--arch nllb-200-600m --tokenizer tokenizer.json --heads 2 --beam 2 " TINY PAIRS VALID_PAIRS, 4);

@@ -55,7 +55,7 @@ bool resolve_new_shape(struct settings *settings, snug_error *error) {
     config->heads = heads;
     /* A new model takes its special tokens from its tokenizer. */
     config->begin_token = 0;
-    config->pad_token = 0;
+    config->pad_token = config->family->fixed_pad_token;
     config->states_padding = false;
     config->ends.count = 0;
     /* A new model has no positions beyond its context, since untrained ones would only give nonsense. */

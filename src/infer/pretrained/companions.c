@@ -193,16 +193,6 @@ static bool order_ends(struct end_tokens *ends, int first, snug_error *error) {
     return ok;
 }
 
-static bool check_padding(const struct model_config *config, snug_error *error) {
-    const int fixed = config->family->fixed_pad_token;
-    return !fixed || config->pad_token == fixed ||
-           FAIL(error, SNUG_INVALID,
-                "a model of the type %s needs a --tokenizer whose pad_token has the id %d. To train a new translation "
-                "model "
-                "with a learned vocabulary, leave out --arch.",
-                config->family->model_type, fixed - 1);
-}
-
 bool companions_complete(struct trained_model *model, struct model_config *config, const struct tokenizer *tokenizer,
                          int32_t trained_end, snug_error *error) {
     json_t *json = companion_parse(model, COMPANION_GENERATION, error);
@@ -212,8 +202,7 @@ bool companions_complete(struct trained_model *model, struct model_config *confi
     config->ends = merged.ends;
     config->pad_token = merged.pad_token;
     ok = ok && tokenizer_companions_complete(model, config, tokenizer, trained_end, error) &&
-         check_padding(config, error) && put_generation(json, config, error) &&
-         companion_replace(model, COMPANION_GENERATION, json, error);
+         put_generation(json, config, error) && companion_replace(model, COMPANION_GENERATION, json, error);
     json_decref(json);
     return ok;
 }

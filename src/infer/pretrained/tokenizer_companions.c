@@ -226,13 +226,22 @@ static bool name_languages(json_t *json, const struct input_format *input, snug_
             json_put(json, TARGET_LANGUAGE_KEY, json_lossy_string(input->target_language), error));
 }
 
+static bool check_padding(const struct family *family, const struct tokenizer *tokenizer, snug_error *error) {
+    return !family->fixed_pad_token || is_added(tokenizer, family->fixed_pad_token - 1) ||
+           FAIL(error, SNUG_INVALID,
+                "a model of the type %s needs a --tokenizer whose pad_token has the id %d. To train a new translation "
+                "model "
+                "with a learned vocabulary, leave out --arch.",
+                family->model_type, family->fixed_pad_token - 1);
+}
+
 static bool complete(struct completion *completion, struct model_config *config, int32_t trained_end,
                      snug_error *error) {
     const struct tokenizer *tokenizer = completion->tokenizer;
     json_t *json = completion->json;
     bool is_decoder = !config->family->has_encoder;
-    if (!make_class_plain(json, tokenizer, error) || !list_added_tokens(json, tokenizer, error) ||
-        !name_languages(json, &config->input, error) ||
+    if (!check_padding(config->family, tokenizer, error) || !make_class_plain(json, tokenizer, error) ||
+        !list_added_tokens(json, tokenizer, error) || !name_languages(json, &config->input, error) ||
         !name_special_tokens(completion, config, trained_end >= 0 ? trained_end : tokenizer->eos_token, error) ||
         (is_decoder && trained_end >= 0 && !name_taught_end(completion, config, trained_end, error))) {
         return false;
