@@ -158,7 +158,9 @@ static int by_order(const void *first, const void *second) {
 }
 
 static void sort(struct masking *masking, int (*compare)(const void *, const void *)) {
-    qsort(masking->items, (size_t)masking->count, sizeof *masking->items, compare);
+    if (masking->count > 1) {
+        qsort(masking->items, (size_t)masking->count, sizeof *masking->items, compare);
+    }
 }
 
 static bool is_taken(const struct masking *masking, int64_t at) {

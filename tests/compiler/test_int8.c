@@ -103,8 +103,8 @@ TEST(int8_is_advised_on_a_card_without_tensor_cores_but_is_not_its_default) {
 TEST(int8_says_where_it_gains_nothing) {
     assert_snug_says(0, "slower than fp32 on cuda:1 gtx-980",
                      "plan --arch gpt2 --layers 2 --precision int8 --hardware gtx-1080+gtx-980");
-    assert_snug_says(0, "trains in fp32", "plan --arch gpt-tiny --width 32 --precision int8");
-    assert_snug_says(0, "trains in fp32", "plan --arch gpt-tiny --width 32 --precision int8 --device cpu,cpu");
+    assert_snug_says(0, "runs in fp32", "plan --arch gpt-tiny --width 32 --precision int8");
+    assert_snug_says(0, "runs in fp32", "plan --arch gpt-tiny --width 32 --precision int8 --device cpu,cpu");
     assert_null(strstr(snug_ok("plan --arch gpt-tiny --width 32 --host i7-7700k").out, "int8"));
     assert_contains(snug_ok("plan --arch gpt2 --host i7-7700k --precision fp32").out, "with --precision int8");
     setenv("SNUG_CPU_ISA", "plain", 1);
