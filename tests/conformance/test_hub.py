@@ -247,10 +247,11 @@ def test_the_token_opens_a_gated_model_and_goes_to_no_other_server(hub, trained,
     assert hub.downloads() and all(request[3] is None for request in hub.requests if not request[2])
 
 
-def test_a_model_that_is_missing_pickled_or_unknown_is_named_so(hub, tmp_path, monkeypatch):
+def test_a_model_that_is_missing_damaged_or_unknown_is_named_so(hub, tmp_path, monkeypatch):
     assert "status 404" in refusal(2, "team/absent")
     hub.files["pytorch_model.bin"] = hub.files.pop(WEIGHTS)
-    assert "pickled" in refusal(2)
+    assert "pytorch_model.bin: it is no file of PyTorch" in refusal(2)
+    hub.requests.clear()
     monkeypatch.setenv("HF_HOME", str(tmp_path / "other"))
     hub.files["config.json"] = json.dumps({"model_type": "bert"}).encode()
     assert '"bert" is not supported' in refusal(2)
