@@ -4,12 +4,13 @@
 #include "base/memory.h"
 #include "base/numbers.h"
 #include "base/utf8.h"
+#include "data/readers/spans.h"
 
 #include <ctype.h>
 #include <stdlib.h>
 
 /* Stand-ins are numbers of three digits that are not round, and that the source lacks. */
-enum { FIRST_STAND_IN = 731, STAND_IN_STEP = 14, STAND_INS = 900, SMALLEST_STAND_IN = 100, DIGITS = 3 };
+enum { FIRST_STAND_IN = 731, STAND_IN_STEP = 14, STAND_INS = 900, SMALLEST_STAND_IN = 100, STAND_IN_DIGITS = 3 };
 /* A translation with fewer spaces than one in this many bytes is in a script that has none between its words. */
 enum { MAX_WORD_BYTES = 40 };
 
@@ -48,17 +49,13 @@ static bool has_word(struct span text) {
     return found;
 }
 
-static bool has_text(struct span text, const char *wanted) {
-    return span_find(text, 0, span_of(wanted)) < text.length;
-}
-
 /* A bare tag that starts the source, is followed by a space and is never closed, unless HTML has it that way. */
 static bool steers_model(struct span source, struct placeholder found) {
     struct label name = format_label("%.*s", (int)found.end - 2, source.text + 1);
     return found.start == 0 && found.kind == PLACEHOLDER_OPENING_TAG && found.end < source.length &&
            source.text[found.end] == ' ' && !strchr(name.text, ' ') &&
-           !has_text(span_of(" br hr li p "), format_label(" %s ", name.text).text) &&
-           !has_text(source, format_label("</%s>", name.text).text);
+           !span_has_text(span_of(" br hr li p "), format_label(" %s ", name.text).text) &&
+           !span_has_text(source, format_label("</%s>", name.text).text);
 }
 
 static bool is_exempt(struct span source, struct placeholder found, const struct tokenizer *tokenizer) {
@@ -71,7 +68,7 @@ static bool is_exempt(struct span source, struct placeholder found, const struct
 static int next_stand_in(struct span source, int *tries) {
     while (*tries < STAND_INS / 2) {
         int number = SMALLEST_STAND_IN + (FIRST_STAND_IN - SMALLEST_STAND_IN + STAND_IN_STEP * (*tries)++) % STAND_INS;
-        if (!has_text(source, format_label("%d", number).text)) {
+        if (!span_has_text(source, format_label("%d", number).text)) {
             return number;
         }
     }
@@ -92,8 +89,8 @@ static void append_mask(struct masking *masking, struct masked *item) {
 }
 
 static bool is_positional(struct span text) {
-    return spans_equal(text, span_of("{}")) || span_starts_with(text, span_of("{:")) ||
-           (*text.text == '%' && !strchr("({", text.text[1]) && !has_text(text, "$") &&
+    return spans_equal(text, span_of("{}")) || span_has_prefix(text, "{:") ||
+           (*text.text == '%' && !strchr("({", text.text[1]) && !span_has_text(text, "$") &&
             !strchr("%0123456789", text.text[text.length - 1]));
 }
 
@@ -281,11 +278,11 @@ bool masking_repair(struct masking *masking, struct span translation, struct buf
 static struct masked *stand_in_at(const struct masking *masking, struct span text, int64_t at) {
     int64_t end = at;
     int number = 0;
-    for (; end < text.length && end - at <= DIGITS && isdigit((unsigned char)text.text[end]); end++) {
+    for (; end < text.length && end - at <= STAND_IN_DIGITS && isdigit((unsigned char)text.text[end]); end++) {
         number = 10 * number + text.text[end] - '0';
     }
-    bool is_whole =
-        end - at == DIGITS && number >= SMALLEST_STAND_IN && (at == 0 || !isdigit((unsigned char)text.text[at - 1]));
+    bool is_whole = end - at == STAND_IN_DIGITS && number >= SMALLEST_STAND_IN &&
+                    (at == 0 || !isdigit((unsigned char)text.text[at - 1]));
     for (int64_t i = 0; is_whole && i < masking->count; i++) {
         if (masking->items[i].stand_in == number) {
             return &masking->items[i];
@@ -319,15 +316,15 @@ static int64_t end_of_words(struct span text) {
 static int64_t place_by_share(const struct masking *masking, const struct masked *item, struct span text,
                               int64_t earliest) {
     struct span masked = buffer_span(&masking->text);
-    struct span after =
-        span_between(masked, min64(item->masked_at + (item->stand_in ? DIGITS + 1 : 0), masked.length), masked.length);
+    struct span after = span_between(
+        masked, min64(item->masked_at + (item->stand_in ? STAND_IN_DIGITS + 1 : 0), masked.length), masked.length);
     bool is_closing = item->place.kind == PLACEHOLDER_CLOSING_TAG;
     if (!has_word(span_between(masked, 0, item->masked_at))) {
         return earliest;
     }
     if (!has_word(after)) {
         bool is_last = utf8_trimmed(after).length == 0 &&
-                       (!item->stand_in || item->masked_at + DIGITS + 1 >= masked.length) &&
+                       (!item->stand_in || item->masked_at + STAND_IN_DIGITS + 1 >= masked.length) &&
                        (item->place.end == masking->source.length || !item->stand_in);
         return max64(earliest, is_last ? text.length : end_of_words(text));
     }
@@ -350,7 +347,7 @@ static void append_clean(const struct masking *masking, struct span text, struct
     for (int64_t at = part.start; at < part.end;) {
         bool is_repeat = stand_in_at(masking, text, at) != NULL;
         buffer_append(result, text.text + at, !is_repeat);
-        at += is_repeat ? DIGITS : 1;
+        at += is_repeat ? STAND_IN_DIGITS : 1;
     }
 }
 
@@ -373,7 +370,7 @@ void masking_restore(struct masking *masking, struct span translation, struct bu
     for (int64_t at = 0; at < translation.length; at++) {
         struct masked *item = stand_in_at(masking, translation, at);
         if (item && item->found.start < 0) {
-            item->found = (struct text_range){at, at + DIGITS};
+            item->found = (struct text_range){at, at + STAND_IN_DIGITS};
         }
     }
     int64_t earliest = 0;
