@@ -178,8 +178,8 @@ static bool parse_line(struct parser *parser, char *line, cuda_function *first) 
     if (!*line || starts(line, "//") || strcmp(line, "{") == 0 || strcmp(line, ")") == 0) {
         return true;
     }
-    if (starts(line, "{ .reg .b32 tmp; ")) {
-        line += strlen("{ .reg .b32 tmp; ");
+    if (starts(line, "{ .reg .b32 tmp; ") || starts(line, "{ .reg .b16 tmp; ")) {
+        line = strchr(line, ';') + 2;
     }
     if (parser->function) {
         char *colon = strchr(line, ':');
