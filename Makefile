@@ -114,7 +114,7 @@ check-faults: test-programs ## Fail every allocation, write, sync and rename of 
 check-install: ## Follow the README on a minimal Debian system, and try the package there. Needs root
 	@scripts/fresh-system.sh
 
-bench: bench-updates bench-products bench-quality bench-time-to-loss bench-translation bench-adapting bench-data bench-chats bench-tuning bench-frozen bench-fitting bench-precision bench-int8-products bench-int8-quality bench-ranks bench-prediction ## All benchmarks but bench-decoding and bench-sweep, one after the other
+bench: bench-updates bench-products bench-quality bench-time-to-loss bench-translation bench-adapting bench-data bench-chats bench-classifying bench-tuning bench-frozen bench-fitting bench-precision bench-int8-products bench-int8-quality bench-ranks bench-prediction ## All benchmarks but bench-decoding and bench-sweep, one after the other
 
 bench-updates: all peers ## Time updates beside PyTorch's, and draw build/speed.svg. MULTI30K= names that corpus's raw files
 	@scripts/setup.sh text
@@ -152,8 +152,11 @@ bench-data: all peers ## Time tokenizing beside tiktoken, and prepare 45 million
 
 bench-chats: all peers ## Time the preparation of 100,000 chats beside TRL's
 	@scripts/setup.sh text bench
-	@scripts/peers.sh trl
-	@build/peers/trl/bin/python bench/chats.py
+	@$(PEERS)/python bench/chats.py
+
+bench-classifying: all peers ## Train on banking77 beside transformers and sentence-transformers, serve beside ONNX Runtime. Needs BANKING77=
+	@scripts/peers.sh onnx
+	@$(PEERS)/python bench/classifying.py $(BANKING77)
 
 bench-tuning: all peers ## Run the examples of fine-tuning. SHAKESPEARE= names that text, and MULTI30K= as above
 	@$(PEERS)/python bench/tuning.py $(SHAKESPEARE) $(MULTI30K)

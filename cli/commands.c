@@ -103,12 +103,13 @@ const struct cli_command cli_commands[] = {
 
     {.name = "eval", .call = snug_eval,
      .synonyms = "evaluate test validate perplexity ppl",
-     .summary = "Measure a model's loss on text, and its BLEU on pairs",
+     .summary = "Measure a model's loss, and its BLEU, accuracy or recall",
      .usage = "snug eval --model DIR (--data PATH... | --source FILE --target FILE...) [options]",
      .description =
          "Cuts the text into windows of --context tokens that do not overlap, so that every token but the\n"
          "first is predicted once. No special token is added to a single document. Sentence pairs are also\n"
-         "translated, and scored by BLEU and chrF.",
+         "translated, and scored by BLEU and chrF. A classifier gets its accuracy and macro F1, and an embedding\n"
+         "model its recall and MRR.",
      .example = "snug eval --model run/model --data test.txt"},
 
     {.name = "generate", .run = run_generate,
@@ -138,6 +139,24 @@ const struct cli_command cli_commands[] = {
          "Reads standard input or --source, and prints one translation for each line, in order, as lines\n"
          "arrive. A line that is longer than the model's context is translated in parts.",
      .example = "snug translate --model run/model < test.fr > output.en"},
+
+    {.name = "classify", .call = snug_classify,
+     .synonyms = "label categorize",
+     .summary = "Predict the label of each line of text",
+     .usage = "snug classify --model DIR [options] < INPUT",
+     .description =
+         "Reads standard input or --source, and prints each line's label and its probability, with a tab between\n"
+         "them, as lines arrive. A tab in a line separates the two texts of a pair.",
+     .example = "snug classify --model run/model < tickets.txt > teams.tsv"},
+
+    {.name = "embed", .call = snug_embed,
+     .synonyms = "embedding embeddings vectorize",
+     .summary = "Compute the embedding of each line of text",
+     .usage = "snug embed --model DIR [options] < INPUT",
+     .description =
+         "Reads standard input or --source, and prints each line's vector as numbers between commas, as lines\n"
+         "arrive. It pools and normalizes as sentence-transformers does.",
+     .example = "snug embed --model sentence-transformers/all-MiniLM-L6-v2 < passages.txt > vectors.csv"},
 
     {.name = "score", .call = snug_score,
      .synonyms = "bleu chrf sacrebleu",

@@ -58,7 +58,7 @@ typedef struct snug_options snug_options;
 SNUG_API const char *snug_version(void);
 
 /* `command` is "train", "plan", "bench", "prepare", "peek", "tokenize", "eval", "generate", "chat", "translate",
- * "score", "export", "import", "report" or "doctor". Returns NULL on failure. */
+ * "classify", "embed", "score", "export", "import", "report" or "doctor". Returns NULL on failure. */
 SNUG_API snug_options *snug_options_create(const char *command, snug_error *error);
 SNUG_API void snug_options_free(snug_options *options);
 
@@ -78,6 +78,8 @@ SNUG_API snug_status snug_tokenize(const snug_options *options, const snug_obser
 SNUG_API snug_status snug_eval(const snug_options *options, const snug_observer *observer, snug_error *error);
 SNUG_API snug_status snug_generate(const snug_options *options, const snug_observer *observer, snug_error *error);
 SNUG_API snug_status snug_translate(const snug_options *options, const snug_observer *observer, snug_error *error);
+SNUG_API snug_status snug_classify(const snug_options *options, const snug_observer *observer, snug_error *error);
+SNUG_API snug_status snug_embed(const snug_options *options, const snug_observer *observer, snug_error *error);
 SNUG_API snug_status snug_score(const snug_options *options, const snug_observer *observer, snug_error *error);
 SNUG_API snug_status snug_export(const snug_options *options, const snug_observer *observer, snug_error *error);
 SNUG_API snug_status snug_import(const snug_options *options, const snug_observer *observer, snug_error *error);
@@ -89,16 +91,20 @@ SNUG_API snug_status snug_verify(const char *folder, const snug_observer *observ
  * have several. Any thread may use a model, but only one at a time. */
 typedef struct snug_model snug_model;
 
-/* `options` are made for "generate", "chat" or "translate", which decides what the model can then be asked to do. They
- * are copied. Returns NULL on failure. */
+/* `options` are made for "generate", "chat", "translate", "classify" or "embed", which decides what the model can then
+ * be asked to do. They are copied. Returns NULL on failure. */
 SNUG_API snug_model *snug_model_load(const snug_options *options, const snug_observer *observer, snug_error *error);
 SNUG_API void snug_model_free(snug_model *model);
 
-/* These do what snug_generate and snug_translate do. `options` may set prompt, system, max-tokens, temperature, top-k,
- * top-p, repetition-penalty, seed, source, encoding and length-penalty, and what they omit is as it was given to
- * snug_model_load. Setting any other option to a new value is an error. */
+/* These do what the functions without "model" in their names do. `options` may set prompt, system, max-tokens,
+ * temperature, top-k, top-p, repetition-penalty, seed, source, encoding and length-penalty, and what they omit is as it
+ * was given to snug_model_load. Setting any other option to a new value is an error. */
 SNUG_API snug_status snug_model_generate(snug_model *model, const snug_options *options, const snug_observer *observer,
                                          snug_error *error);
+SNUG_API snug_status snug_model_classify(snug_model *model, const snug_options *options, const snug_observer *observer,
+                                         snug_error *error);
+SNUG_API snug_status snug_model_embed(snug_model *model, const snug_options *options, const snug_observer *observer,
+                                      snug_error *error);
 SNUG_API snug_status snug_model_translate(snug_model *model, const snug_options *options, const snug_observer *observer,
                                           snug_error *error);
 

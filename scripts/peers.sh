@@ -1,14 +1,13 @@
 #!/usr/bin/env bash
 # Installs the peers (PyTorch and the other tools that snug is compared with) and the Python linters into build/peers,
 # at pinned versions. snug itself needs none of them. `peers.sh blas` adds OpenBLAS and BLIS, for bench/products.py,
-# and `peers.sh trl` the packages that TRL runs on, for bench/chats.py.
+# and `peers.sh onnx` ONNX Runtime, for bench/classifying.py.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
 torch_version=2.13.0
 duckdb_version=1.5.1
 llama_version=9222
-trl_version=1.21.0
 requirements=scripts/requirements.txt
 prefix=$PWD/build/peers
 conda=$(command -v micromamba || command -v mamba || command -v conda || true)
@@ -19,13 +18,12 @@ if [[ ${1:-} == blas ]]; then
     exit
 fi
 
-if [[ ${1:-} == trl ]]; then
-    [[ -d $prefix/trl ]] || "$prefix/bin/python" -m venv --system-site-packages "$prefix/trl"
-    "$prefix/trl/bin/python" -m pip install -q "trl==$trl_version"
+if [[ ${1:-} == onnx ]]; then
+    "$prefix/bin/python" -m pip install -q --root-user-action=ignore onnx==1.24.0 onnxruntime==1.32.0
     exit
 fi
 
-wanted=$(echo "torch==$torch_version duckdb==$duckdb_version llama.cpp==$llama_version trl==$trl_version" |
+wanted=$(echo "torch==$torch_version duckdb==$duckdb_version llama.cpp==$llama_version" |
     cat - "$requirements")
 [[ $(cat "$prefix/installed" 2>/dev/null) != "$wanted" ]] || exit 0
 
@@ -45,6 +43,4 @@ else
     "$prefix/bin/python" -m pip install -q "torch==$torch_version"
 fi
 "$prefix/bin/python" -m pip install -q --root-user-action=ignore -r "$requirements"
-# The conformance checks need only the chat templates in TRL's wheel.
-"$prefix/bin/python" -m pip install -q --root-user-action=ignore --no-deps "trl==$trl_version"
 echo "$wanted" >"$prefix/installed"

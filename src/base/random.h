@@ -14,7 +14,8 @@ enum random_stream {
     RANDOM_SPLIT = 5,
     RANDOM_SAMPLING = 6,
     RANDOM_VOCABULARY = 7,
-    RANDOM_MIX = 8
+    RANDOM_MIX = 8,
+    RANDOM_MASKING = 9
 };
 
 /* The SplitMix64 finaliser. */

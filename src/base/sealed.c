@@ -40,7 +40,10 @@ void sealed_end(struct sealed_writer *writer) {
 
 bool sealed_file_open(struct sealed_file *file, struct sealed_writer *writer, const char *name, snug_error *error) {
     *file = (struct sealed_file){.folder = writer, .checksum = checksum_create(error)};
-    return file->checksum && file_open(&file->file, path_join(writer->unfinished.text, name).text, FILE_CREATE, error);
+    const struct path path = path_join(writer->unfinished.text, name);
+    file->name_start = (int64_t)(strlen(path.text) - strlen(name));
+    return file->checksum && (!strchr(name, '/') || folder_create(path_parent(path.text).text, error)) &&
+           file_open(&file->file, path.text, FILE_CREATE, error);
 }
 
 bool sealed_file_write(struct sealed_file *file, const void *bytes, int64_t length, snug_error *error) {
@@ -50,12 +53,13 @@ bool sealed_file_write(struct sealed_file *file, const void *bytes, int64_t leng
 }
 
 bool sealed_file_finish(struct sealed_file *file, snug_error *error) {
-    if (!file_sync(&file->file, error)) {
+    if (!file_sync(&file->file, error) ||
+        (strchr(file->file.path + file->name_start, '/') && !folder_sync_parent(file->file.path, error))) {
         return false;
     }
     file_forget(&file->file);
     json_t *entry = json_pack("{sIss}", "bytes", (json_int_t)file->size, "xxh3", checksum_text(file->checksum).text);
-    return json_put(file->folder->files, path_name(file->file.path), entry, error);
+    return json_put(file->folder->files, file->file.path + file->name_start, entry, error);
 }
 
 void sealed_file_close(struct sealed_file *file) {
@@ -136,12 +140,19 @@ static enum sealed_state damaged(const char *name, const char *fault, snug_error
     return SEALED_DAMAGED;
 }
 
+/* A name may have one folder before it, which must not be a link. */
+static bool stays_inside(const char *folder, const char *name) {
+    const char *slash = strchr(name, '/');
+    return name[0] != '.' && (!slash || (slash > name && slash[1] != '.' && !strchr(slash + 1, '/') &&
+                                         !path_is_link(path_parent(path_join(folder, name).text).text)));
+}
+
 /* Checks one file against its manifest entry: its size always, and its checksum while `read_budget` is positive. The
  * bytes that are read are subtracted from the budget. */
 static enum sealed_state check_file(const char *folder, const char *name, const json_t *entry, int64_t *read_budget,
                                     snug_error *error) {
     struct path path = path_join(folder, name);
-    if (name[0] == '.' || strchr(name, '/') || !path_is_regular(path.text)) {
+    if (!stays_inside(folder, name) || !path_is_regular(path.text)) {
         return damaged(name, "is missing", error);
     }
     struct file_stamp stamp;
@@ -278,13 +289,32 @@ bool sealed_replace_content(const char *path, const struct sealed_format *format
     return ok;
 }
 
+/* Lists a folder's files, with those of each folder in it as FOLDER/NAME. An empty folder is listed itself. */
+static bool list_two_levels(const char *path, struct names *names, snug_error *error) {
+    struct names top = {0};
+    bool ok = folder_list_with_hidden(path, &top, error);
+    for (int64_t i = 0; ok && i < top.count; i++) {
+        const struct path inner = path_join(path, top.items[i]);
+        struct names below = {0};
+        ok = (!path_is_folder(inner.text) || path_is_link(inner.text) ||
+              folder_list_with_hidden(inner.text, &below, error)) &&
+             (below.count > 0 || names_add(names, top.items[i], error));
+        for (int64_t j = 0; ok && j < below.count; j++) {
+            ok = names_add(names, path_join(top.items[i], below.items[j]).text, error);
+        }
+        names_free(&below);
+    }
+    names_free(&top);
+    return ok;
+}
+
 bool sealed_find_changes(const char *path, int64_t max_read_bytes, bool *has_changes, snug_error *error) {
     json_t *manifest = NULL;
     struct names names = {0};
     snug_error finding;
     enum sealed_state state =
         path_is_link(path) || !path_is_folder(path) ? SEALED_DAMAGED : read_manifest(path, &manifest, &finding);
-    if (state == SEALED_INTACT && !folder_list_with_hidden(path, &names, &finding)) {
+    if (state == SEALED_INTACT && !list_two_levels(path, &names, &finding)) {
         state = SEALED_UNREADABLE;
     }
     for (int64_t i = 0; state == SEALED_INTACT && i < names.count; i++) {

@@ -27,6 +27,7 @@ struct sealed_file {
     struct file file;
     struct checksum *checksum;
     int64_t size;
+    int64_t name_start; /* where in the file's path its name in the folder starts. That may be FOLDER/NAME */
 };
 
 /* Starts a folder that will become `path`. Call sealed_end whether or not this succeeds. */

@@ -16,6 +16,11 @@ struct id_span {
     int64_t count;
 };
 
+struct float_span {
+    const float *numbers;
+    int64_t count;
+};
+
 /* The bytes or tokens from `start` up to, and without, `end`. */
 struct text_range {
     int64_t start;

@@ -5,7 +5,7 @@
 #include "data/tokenizer/encoder_pool.h"
 
 /* One answer in the making. */
-struct answer {
+struct reply {
     struct conversation *conversation;
     struct generation_spec spec;
     json_t *chat; /* a copy of the conversation's chat, which replaces it once there is an answer */
@@ -49,7 +49,7 @@ const char *conversation_json(struct conversation *conversation, snug_error *err
 }
 
 /* Tokenizes the chat without its first `turns` turns into the conversation's prompt. */
-static bool encode_without(struct answer *answer, int64_t turns, snug_error *error) {
+static bool encode_without(struct reply *answer, int64_t turns, snug_error *error) {
     json_t *chat = messages_without(answer->chat, turns, error);
     bool ok = chat && messages_encode(&answer->conversation->prompt, chat, answer->spec.system, error);
     json_decref(chat);
@@ -58,7 +58,7 @@ static bool encode_without(struct answer *answer, int64_t turns, snug_error *err
 
 /* Drops the fewest turns that leave the room of generator_refill, or else all but the last turn, and tokenizes the
  * rest. The chat must have at least two turns. */
-static bool drop_turns(struct answer *answer, snug_error *error) {
+static bool drop_turns(struct reply *answer, snug_error *error) {
     int64_t room = generator_refill(&answer->conversation->generator) - answer->completion.ids.count;
     int64_t fewest = 1;
     int64_t most = messages_turns(answer->chat) - 1;
@@ -77,14 +77,14 @@ static bool drop_turns(struct answer *answer, snug_error *error) {
 }
 
 /* Makes the prompt and the answer so far what the model sees. */
-static bool fill_window(struct answer *answer, snug_error *error) {
+static bool fill_window(struct reply *answer, snug_error *error) {
     struct generator *generator = &answer->conversation->generator;
     const struct token_list *sampled = &answer->completion.ids;
     return generator_set_sequence(generator, token_list_span(&answer->conversation->prompt.ids), error) &&
            token_list_append(&generator->sequence, sampled->ids, sampled->count, error);
 }
 
-static bool begin(struct answer *answer, const char *message, snug_error *error) {
+static bool begin(struct reply *answer, const char *message, snug_error *error) {
     struct conversation *conversation = answer->conversation;
     const struct token_list *prompt = &conversation->prompt.ids;
     int64_t context = generator_context(&conversation->generator);
@@ -116,7 +116,7 @@ static bool begin(struct answer *answer, const char *message, snug_error *error)
 
 /* An answer that fills the context goes on, for as long as there are earlier turns to drop. Being stopped is no failure
  * here. */
-static bool sample(struct answer *answer, snug_error *error) {
+static bool sample(struct reply *answer, snug_error *error) {
     while (generator_sample(&answer->conversation->generator, &answer->spec, &answer->completion, error)) {
         if (answer->completion.finish != FINISH_CONTEXT_FULL || messages_turns(answer->chat) == 1) {
             return true;
@@ -129,7 +129,7 @@ static bool sample(struct answer *answer, snug_error *error) {
 }
 
 /* Adds the answer to the chat as it was streamed, which is without its zero bytes. */
-static bool add_answer(struct answer *answer, snug_error *error) {
+static bool add_answer(struct reply *answer, snug_error *error) {
     struct span text = buffer_span(&answer->completion.text);
     struct buffer content = {0};
     for (int64_t at = 0; at < text.length; at += (int64_t)strlen(text.text + at) + 1) {
@@ -141,7 +141,7 @@ static bool add_answer(struct answer *answer, snug_error *error) {
 }
 
 /* The result's text is an empty line, since the answer has been streamed and lacks only its line end. */
-static bool report_answer(const struct answer *answer, snug_error *error) {
+static bool report_answer(const struct reply *answer, snug_error *error) {
     const struct completion *completion = &answer->completion;
     static const char *const reasons[] = {[FINISH_END_TOKEN] = "stop",
                                           [FINISH_MAX_TOKENS] = "length",
@@ -160,7 +160,7 @@ static bool report_answer(const struct answer *answer, snug_error *error) {
 }
 
 /* These notes follow the answer, so that they do not break into its text. */
-static void note_limits(const struct answer *answer, bool has_default_length) {
+static void note_limits(const struct reply *answer, bool has_default_length) {
     const struct completion *completion = &answer->completion;
     struct label context = format_count(generator_context(&answer->conversation->generator));
     if (answer->dropped_turns > 0) {
@@ -182,7 +182,7 @@ static void note_limits(const struct answer *answer, bool has_default_length) {
 }
 
 /* Reports a whole or a stopped answer, and makes it a part of the conversation. */
-static bool end(struct answer *answer, bool has_default_length, snug_error *error) {
+static bool end(struct reply *answer, bool has_default_length, snug_error *error) {
     if (!completion_end(&answer->completion, error)) {
         return false;
     }
@@ -197,10 +197,10 @@ static bool end(struct answer *answer, bool has_default_length, snug_error *erro
 
 bool conversation_answer(struct conversation *conversation, const char *message, const struct generation_spec *spec,
                          const snug_observer *observer, snug_error *error) {
-    struct answer answer = {.conversation = conversation,
-                            .spec = *spec,
-                            .chat = messages_without(conversation->chat, 0, error),
-                            .completion = {.observer = observer, .is_joined = true}};
+    struct reply answer = {.conversation = conversation,
+                           .spec = *spec,
+                           .chat = messages_without(conversation->chat, 0, error),
+                           .completion = {.observer = observer, .is_joined = true}};
     /* By default, an answer that never ends does not push the whole conversation out of the context. */
     bool has_default_length = spec->max_tokens < 0;
     answer.spec.max_tokens =

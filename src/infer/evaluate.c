@@ -11,6 +11,7 @@ struct evaluation {
     struct loaded_model *model;
     const snug_observer *observer;
     struct scorer scorer;
+    struct objective objective; /* for masked text */
     struct pair_scorer pairs;
     struct affixes affixes[LANGUAGES];         /* the prefix and patterns to put around sources and targets */
     struct buffer affixed[1 + MAX_REFERENCES]; /* the texts of the current pair, with their affixes */
@@ -71,7 +72,7 @@ static bool score_chunk(void *context, const struct chunk *chunk, snug_error *er
 
 static bool add_piece(void *context, const struct document_piece *piece, snug_error *error) {
     struct evaluation *evaluation = context;
-    evaluation->text_bytes += piece->fields[0].length;
+    evaluation->text_bytes += evaluation->scorer.objective ? 0 : piece->fields[0].length;
     return encoder_pool_add(evaluation->encoder_pool, 0, piece->fields[0], piece->ends_document, error);
 }
 
@@ -104,6 +105,20 @@ static bool report_result(const struct evaluation *evaluation, double loss, int6
     return report_and_free(evaluation->observer, SNUG_EVENT_RESULT, &text, json, ok, error);
 }
 
+/* An encoder predicts only the masked tokens, so it has no bits per byte. */
+static bool open_masking(struct evaluation *evaluation, snug_error *error) {
+    struct loaded_model *model = evaluation->model;
+    if (!model->task) {
+        return true;
+    }
+    evaluation->objective = loaded_model_objective(model, evaluation->observer);
+    evaluation->scorer.objective = &evaluation->objective;
+    evaluation->after_document = true; /* the first document gets its start token too */
+    return objective_open(&evaluation->objective, error) &&
+           mask_tokens_find(&model->tokenizers.target, model->tokenizer_path.text, &evaluation->objective.mask_tokens,
+                            error);
+}
+
 static bool evaluate_text(struct evaluation *evaluation, const struct inputs *inputs,
                           const struct read_settings *reading, snug_error *error) {
     const struct tokenizer *tokenizer = &evaluation->model->tokenizers.target;
@@ -112,7 +127,7 @@ static bool evaluate_text(struct evaluation *evaluation, const struct inputs *in
     evaluation->encoder_pool = encoder_pool_create(tokenizer, tokenizer, 1, 0, score_chunk, evaluation, error);
     if (!evaluation->encoder_pool ||
         !scorer_open(scorer, evaluation->model->view.feed, evaluation->model->run_plan.request.context, error) ||
-        !read_documents(inputs, reading, add_piece, evaluation, &tally, error) ||
+        !open_masking(evaluation, error) || !read_documents(inputs, reading, add_piece, evaluation, &tally, error) ||
         !encoder_pool_finish(evaluation->encoder_pool, error)) {
         return false;
     }
@@ -205,6 +220,7 @@ bool infer_evaluate(struct loaded_model *model, const struct search_spec *spec, 
     affixes_free(&evaluation.affixes[LANGUAGE_SOURCE]);
     affixes_free(&evaluation.affixes[LANGUAGE_TARGET]);
     scorer_close(&evaluation.scorer);
+    objective_close(&evaluation.objective);
     encoder_pool_free(evaluation.encoder_pool);
     return ok;
 }

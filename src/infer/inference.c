@@ -10,6 +10,8 @@
 #include "runtime/check/check.h"
 #include "runtime/devices.h"
 
+enum { TYPICAL_POOLED_TOKENS = 32 };
+
 bool check_context_fits(int64_t context, const struct model_config *config, const char *model, snug_error *error) {
     return context <= config->positions || config->family->takes_any_length ||
            FAIL(error, SNUG_INVALID, "--context %s is more than the %s positions that %s has.",
@@ -101,7 +103,9 @@ static bool plan(struct loaded_model *model, const struct inference_spec *spec, 
         .beam = spec->beam,
         .masks_loss = spec->answers,
         .host_bytes =
-            WEIGHTS_STAGING_BYTES + working_bytes(config, spec) + (spec->answers ? example_writer_bytes(context) : 0),
+            WEIGHTS_STAGING_BYTES + working_bytes(config, spec) + (spec->answers ? example_writer_bytes(context) : 0) +
+            (spec->task ? objective_bytes(spec->task, config, context, 1) + example_writer_bytes(context) : 0),
+        .typical_length = model_outputs(config) > 0 ? (int)min64(context, TYPICAL_POOLED_TOKENS) : 0,
         .preparation_bytes = tokenizer_loading_bytes(config->vocabulary + config->source_vocabulary),
     };
     return plan_within(run_plan, resources, observer, error) && run_plan_require_fit(run_plan, error);
@@ -128,6 +132,7 @@ bool loaded_model_load(struct loaded_model *model, const struct inference_spec *
         return false;
     }
     memory_trim();
+    model->task = spec->task;
     model->view = (struct model_view){&model->engine.feed, &run_plan->request, config, &model->tokenizers,
                                       spec->answers ? &model->layout : NULL};
     return check_first_use(&run_plan->device, &run_plan->plan.program, run_plan->request.precision, observer, error) &&
@@ -143,4 +148,13 @@ void loaded_model_close(struct loaded_model *model) {
     tokenizers_free(&model->tokenizers);
     generation_config_free(&model->generation);
     trained_model_free(&model->files);
+}
+
+struct objective loaded_model_objective(struct loaded_model *model, const snug_observer *observer) {
+    return (struct objective){.task = model->task,
+                              .config = &model->config,
+                              .config_json = model->files.config_json,
+                              .feed = &model->engine.feed,
+                              .observer = observer,
+                              .context = model->run_plan.request.context};
 }

@@ -10,6 +10,7 @@
 #include "infer/pretrained/companions.h"
 #include "infer/spec.h"
 #include "runtime/engine.h"
+#include "tasks/task.h"
 
 /* What decoding and scoring need of a model, borrowed from a loaded_model or from a training run. */
 struct model_view {
@@ -33,6 +34,7 @@ struct loaded_model {
     struct run_plan run_plan;
     struct engine engine;
     struct model_view view;
+    const struct task *task; /* as in its inference_spec */
 };
 
 /* Finds the model that `name` stands for, and reads its configuration. `name` must outlast the model. `tokenizer` names
@@ -55,6 +57,15 @@ MUST_CHECK bool infer_translate(struct loaded_model *model, const struct search_
  */
 MUST_CHECK bool infer_evaluate(struct loaded_model *model, const struct search_spec *spec, const struct inputs *inputs,
                                const struct read_settings *reading, snug_error *error);
+
+/* For a pooled model: scores the labels or the retrieval of the data. */
+MUST_CHECK bool infer_evaluate_pooled(struct loaded_model *model, const struct inputs *inputs,
+                                      const struct read_settings *reading, snug_error *error);
+/* For a pooled model: gives the labels or the vector of each line of the files, or of standard input. */
+MUST_CHECK bool infer_pool_lines(struct loaded_model *model, const struct names *files, const char *encoding,
+                                 const snug_observer *observer, snug_error *error);
+/* The objective of the model's task, not yet open. */
+struct objective loaded_model_objective(struct loaded_model *model, const snug_observer *observer);
 
 /* The checks that follow serve training and export too. `model`, `tokenizer` and `path` are names for messages. */
 MUST_CHECK bool check_context_fits(int64_t context, const struct model_config *config, const char *model,

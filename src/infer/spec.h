@@ -35,6 +35,7 @@ struct inference_spec {
     int beam;                       /* 0 if the model will not search */
     bool answers;                   /* the model is decoder-only, and answers prompts instead of continuing text */
     bool is_chat;                   /* its prompts are laid out by its chat template */
+    const struct task *task;        /* for a pooled model, or for masked text; else NULL */
     const char *chat_template;      /* --chat-template, or NULL for the model's own */
     const char *template_args;      /* the template's variables as a JSON object, or NULL */
 };

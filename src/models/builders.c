@@ -1,5 +1,5 @@
-/* The two builders that all families share: a decoder-only model and an encoder-decoder. Each declares the embedding
- * and the output layer, and leaves what lies between them to stack.c. */
+/* The two builders that all families share: a decoder or an encoder alone, and an encoder-decoder. Each declares the
+ * embedding and the output layer, and leaves what lies between them to stack.c. */
 #include "models/stack.h"
 
 /* For Muon: an embedding that is not tied starts large, so that the layers' first outputs do not drown it. An output
@@ -24,7 +24,9 @@ static struct token_table table(struct builder *b, const struct model_config *co
     enum matrix_role role = spec.use == TABLE_OUTPUT ? MATRIX_HEAD : MATRIX_EMBEDDING;
     /* No other model is given its padding token. */
     bool starts_with_padding = config->family->has_encoder && config->start_token + 1 == config->pad_token;
-    spec.padding = config->family->freezes_padding && starts_with_padding ? config->pad_token : 0;
+    spec.padding = (config->family->freezes_padding && starts_with_padding) || config->family->is_bidirectional
+                       ? config->pad_token
+                       : 0;
     spec.width = config->width;
     spec.init_std = config->family->layout.init_std(config, role, spec.rows, spec.width);
     return build_token_table(b, spec);
@@ -37,17 +39,24 @@ static struct token_table head_table(struct builder *b, const struct model_confi
                                      .tied = config->tied ? embedding : NULL});
 }
 
-void build_decoder(struct builder *b, const struct model_config *config) {
+void build_single_stack(struct builder *b, const struct model_config *config) {
     const struct family *family = config->family;
     bool is_last = family->layout.declares_head_last;
     struct token_table embedding =
         table(b, config, (struct table_spec){TABLE_INPUT, family->names->embedding, config->vocabulary});
+    const struct stack stack = {.builder = b, .config = config};
+    if (config->head.output != OUTPUT_TOKENS) {
+        build_pooled(stack, &embedding);
+        return;
+    }
     struct token_table head = is_last ? (struct token_table){0} : head_table(b, config, &embedding);
-    struct view x = build_stack((struct stack){.builder = b, .config = config}, &embedding, b->target);
+    struct view x = build_transform(&stack, PART_TOKEN_TRANSFORM, build_stack(stack, &embedding, b->target));
     head = is_last ? head_table(b, config, &embedding) : head;
-    /* The output layer is linear and has no bias, so scaling its input scales the logits. */
+    b->adds_new_weights = config->head.is_new[PART_TOKEN_TRANSFORM];
+    const char *bias = config->lacks_head_bias ? NULL : family->names->head_bias;
+    /* An output layer that divides its logits has no bias, so scaling its input scales the logits. */
     build_head(b, config->logit_divisor > 0 ? build_scaled(b, x, (float)(1 / config->logit_divisor)) : x, &head,
-               NO_VIEW);
+               bias ? build_vector(b, bias, config->vocabulary) : NO_VIEW);
 }
 
 void build_encoder_decoder(struct builder *b, const struct model_config *config) {

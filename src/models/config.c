@@ -51,7 +51,8 @@ void model_grow_vocabulary(struct model_config *config, int size) {
 }
 
 int model_default_context(const struct model_config *config) {
-    return (int)min64(config->positions, MAX_DEFAULT_CONTEXT);
+    const bool is_stated = config->head.output == OUTPUT_EMBEDDING && config->head.max_tokens > 0;
+    return (int)min64(config->positions, is_stated ? config->head.max_tokens : MAX_DEFAULT_CONTEXT);
 }
 
 bool end_tokens_have(const struct end_tokens *ends, int id) {

@@ -3,7 +3,7 @@
  * config.json. */
 #pragma once
 
-#include "compiler/ir/builder.h"
+#include "models/head.h"
 #include "models/search_rules.h"
 
 /* These limits are above any model in use, and low enough that no size in a plan overflows. */
@@ -76,6 +76,8 @@ struct input_format {
     const char *source_field;
     const char *target_field;
     const char *text_field;
+    const char *label_field;
+    const char *negative_field;
     const char *source_language; /* these two are kept in tokenizer_config.json */
     const char *target_language;
     const char *template_args; /* the chat template's variables, as a JSON object */
@@ -123,6 +125,8 @@ struct model_config {
     bool inits_for_muon; /* a new decoder's weights start at a scale that suits Muon, and not at `init_std` */
     struct rotary rotary;
     double rotary_share;  /* partial_rotary_factor, the share of each head that RoPE rotates; 0 means all */
+    int token_types;      /* type_vocab_size; 0 in a model without token types */
+    bool lacks_norm_bias; /* its LayerNorms have no bias */
     int distance_buckets; /* T5's relative_attention_num_buckets */
     int max_distance;     /* T5's relative_attention_max_distance */
     float fp16_headroom;  /* in fp16, a gated layer's activations are divided by this against overflow; 0 for none */
@@ -161,6 +165,7 @@ struct model_config {
     struct token_rows needed_rows; /* trained even if the rest of the embedding and the output layer is frozen */
     struct token_rows fresh_rows;  /* stored rows that loading replaces by the mean row, as it fills the added ones */
 
+    struct model_head head;
     struct weight_types types;
     struct input_format input;
     struct lora lora;
@@ -178,6 +183,13 @@ static inline int model_kv_heads(const struct model_config *config) {
 
 static inline int model_decoder_layers(const struct model_config *config) {
     return config->decoder_layers ? config->decoder_layers : config->layers;
+}
+
+/* The numbers that a pooled model gives for each sequence; 0 for a model with a head for tokens. */
+static inline int model_outputs(const struct model_config *config) {
+    return config->head.output == OUTPUT_LABELS      ? config->head.labels
+           : config->head.output == OUTPUT_EMBEDDING ? config->width
+                                                     : 0;
 }
 
 /* How many elements of each head RoPE rotates. */

@@ -2,6 +2,7 @@
 #include "models/config_json.h"
 
 #include "base/numbers.h"
+#include "models/config_labels.h"
 #include "models/family.h"
 #include "models/hub/confinement.h"
 #include "models/layer_keys.h"
@@ -61,9 +62,12 @@ static bool read_tokens(const json_t *json, struct model_config *config, snug_er
  * that would freeze the end token. So config.json then gets a null pad_token_id, unless the original had one, and only
  * generation_config.json names the token. */
 static bool write_tokens(const struct model_config *config, json_t *json, snug_error *error) {
+    if (config->family->is_bidirectional) {
+        return !config->pad_token || json_put(json, "pad_token_id", json_integer(config->pad_token - 1), error);
+    }
     bool pads_with_end = !config->pad_token || end_tokens_have(&config->ends, config->pad_token - 1);
-    bool omits_padding =
-        config->family->freezes_padding && !config->family->has_encoder && pads_with_end && !config->states_padding;
+    bool omits_padding = config->family->freezes_padding && !config->family->has_encoder && pads_with_end &&
+                         !config->states_padding && config->head.output == OUTPUT_TOKENS;
     return model_write_generation(config, json, error) &&
            (!omits_padding || json_put(json, "pad_token_id", json_null(), error));
 }
@@ -74,11 +78,12 @@ static bool check_directions(const json_t *json, struct model_config *config, sn
     return config_requires(json, "is_encoder_decoder", has_encoder, error) &&
            (has_encoder ? json_is_missing(json, "is_causal") ||
                               FAIL(error, SNUG_INVALID, "is_causal is not supported in a model with an encoder.")
-                        : config_requires(json, "is_causal", true, error));
+                        : config_requires(json, "is_causal", !config->family->is_bidirectional, error));
 }
 
 /* The keys that transformers acts on for every family. */
 static const struct config_key common_keys[] = {
+    {"architectures", .read = head_read, .write = head_write},
     {"eos_token_id", .read = read_tokens, .write = write_tokens},
     {"quantization_config", KEY_DROPPED}, /* formats/published.c reads it, and a saved model is never quantized */
     {"per_layer_config", KEY_ONLY_EMPTY},
@@ -165,9 +170,8 @@ json_t *model_config_json(const struct model_config *config, const json_t *origi
     /* Without a version, transformers takes any large tokenizer for Mistral's faulty one, and advises a wrong fix. */
     json_t *json = original ? json_deep_copy(original) : json_pack("{ss}", "transformers_version", "5.0.0");
     if (config_put_all(json,
-                       json_pack("{s[s] ss ss ss}", "architectures", family->architecture, "model_type",
-                                 family->text_type ? family->text_type : family->model_type, "dtype", dtype,
-                                 "torch_dtype", dtype),
+                       json_pack("{ss ss ss}", "model_type", family->text_type ? family->text_type : family->model_type,
+                                 "dtype", dtype, "torch_dtype", dtype),
                        error) &&
         config_keys_write(keys, config, json, error)) {
         return json;

@@ -71,8 +71,13 @@ static bool read_key(const struct config_key *key, const char *name, const json_
                (isnormal((float)*(double *)field) ||
                 FAIL(error, SNUG_INVALID, "%s is beyond the range of fp32.", name));
     case KEY_BOOLEAN:
-        *(bool *)field = json_is_true(value) || (key->only_sets && *(bool *)field);
+        *(bool *)field = json_is_true(value) != key->is_negated || (key->only_sets && *(bool *)field);
         return json_is_boolean(value) || FAIL(error, SNUG_INVALID, "%s must be true or false.", name);
+    case KEY_ACTIVATION:
+        config->activation = activation_find(json_text_or(json, name, ""));
+        return config->activation != ACTIVATION_NONE ||
+               FAIL(error, SNUG_INVALID, "%s \"%.60s\" is not supported. These are: gelu, gelu_new, relu, silu, swish.",
+                    name, json_text_or(json, name, ""));
     case KEY_TEXT:
         *(const char **)field = json_string_value(value);
         return true;
@@ -117,6 +122,11 @@ bool config_keys_read(const struct config_key *keys, const json_t *json, struct 
     return ok;
 }
 
+static const char *const activation_names[] = {[ACTIVATION_GELU] = "gelu",
+                                               [ACTIVATION_GELU_TANH] = "gelu_new",
+                                               [ACTIVATION_RELU] = "relu",
+                                               [ACTIVATION_SILU] = "swish"};
+
 static bool drop(json_t *json, const char *name) {
     json_object_del(json, name);
     return true;
@@ -137,7 +147,9 @@ static bool write_key(const struct config_key *key, const struct model_config *c
         return *(const double *)field > 0 ? json_put(json, key->name, json_real(*(const double *)field), error)
                                           : drop(json, key->name);
     case KEY_BOOLEAN:
-        return json_put(json, key->name, json_boolean(*(const bool *)field), error);
+        return json_put(json, key->name, json_boolean(*(const bool *)field != key->is_negated), error);
+    case KEY_ACTIVATION:
+        return json_put(json, key->name, json_string(activation_names[config->activation]), error);
     case KEY_TEXT:
         return *(const char *const *)field
                    ? json_put(json, key->name, json_lossy_string(*(const char *const *)field), error)

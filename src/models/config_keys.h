@@ -20,7 +20,8 @@ enum key_type {
     KEY_FRACTION, /* a double from 0 to below 1 */
     KEY_POSITIVE, /* a double above 0. The key is left out if the field is 0 */
     KEY_BOOLEAN,
-    KEY_TEXT, /* a string that is borrowed from the JSON object. The key is left out if the field is NULL */
+    KEY_ACTIVATION, /* the name of the feed-forward layers' activation. It has no other field */
+    KEY_TEXT,       /* a string that is borrowed from the JSON object. The key is left out if the field is NULL */
     /* These types are for keys of which snug implements only one setting. Any other is an error that names the key. */
     KEY_ONLY_TRUE,
     KEY_ONLY_FALSE,
@@ -41,6 +42,7 @@ struct config_key {
     const char
         *alias; /* another spelling, which wins over `name` as it does in transformers, and is not written back */
     bool null_is_zero; /* an explicit null sets an integer field to 0, which stands for a derived value or for none */
+    bool is_negated;   /* a boolean field is the opposite of its key */
     bool only_sets;    /* the key can set a boolean field to true, but not back to false */
     /* Optional code for a key that no type describes. Each function runs after the type's own reading or writing. */
     bool (*read)(const json_t *json, struct model_config *config, snug_error *error);

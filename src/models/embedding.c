@@ -46,9 +46,20 @@ static float encoder_bucket(const void *context, struct element at) {
     return (float)((after < 0 ? half : 0) + bucket_of(llabs(after), half, config->max_distance));
 }
 
-static struct view trained_table(const struct stack *stack, int rows, int columns) {
+static struct view trained_table(const struct stack *stack, const char *name, int rows, int columns) {
     float init_std = stack->config->family->layout.init_std(stack->config, MATRIX_POSITIONS, rows, columns);
-    return build_matrix(stack->builder, stack_names(stack)->positions, rows, columns, init_std);
+    return build_matrix(stack->builder, name, rows, columns, init_std);
+}
+
+/* Returns [distances, heads]. */
+static struct view relative_bias(const struct stack *stack, const char *name) {
+    struct builder *b = stack->builder;
+    const struct model_config *config = stack->config;
+    const bool looks_both_ways = stack->is_encoder || config->family->is_bidirectional;
+    struct view by_bucket = trained_table(stack, name, config->distance_buckets, config->heads);
+    struct view buckets = build_derived(b, name, TYPE_I32, 2 * b->settings.longest - 1, 1,
+                                        (struct formula){looks_both_ways ? encoder_bucket : decoder_bucket, config});
+    return build_embed(b, by_bucket, buckets, 1, NO_VIEW);
 }
 
 /* Returns the cosines and sines of each token's position, [tokens, rotated size], or NO_VIEW if no layer needs them. */
@@ -78,7 +89,7 @@ struct view build_embedding(struct stack *stack, const struct token_table *table
     const struct formula waves = {sinusoid, layout};
     const int offset = layout->positions == POSITIONS_LEARNED ? layout->position_offset : 0;
     if (layout->positions == POSITIONS_LEARNED) {
-        added = trained_table(stack, b->settings.positions + offset, config->width);
+        added = trained_table(stack, name, b->settings.positions + offset, config->width);
     } else if (layout->positions == POSITIONS_SINUSOIDAL) {
         added = layout->stores_sinusoids ? build_constant(b, name, b->settings.positions, config->width, waves)
                                          : build_derived(b, name, TYPE_F32, b->settings.longest, config->width, waves);
@@ -86,14 +97,14 @@ struct view build_embedding(struct stack *stack, const struct token_table *table
         stack->rope_table = rope_table(stack, name, &config->rotary, text);
         stack->window_rope_table =
             rope_table(stack, format_label("%s.window", name).text, &config->window_rotary, text);
-    } else {
-        struct view by_bucket = trained_table(stack, config->distance_buckets, config->heads);
-        struct view buckets =
-            build_derived(b, name, TYPE_I32, 2 * b->settings.longest - 1, 1,
-                          (struct formula){stack->is_encoder ? encoder_bucket : decoder_bucket, config});
-        stack->relative_bias = build_embed(b, by_bucket, buckets, 1, NO_VIEW);
     }
+    const char *bias_name = layout->positions == POSITIONS_RELATIVE ? name : stack_names(stack)->relative_bias;
+    stack->relative_bias = bias_name ? relative_bias(stack, bias_name) : NO_VIEW;
     struct view x = build_embed_tokens(b, table, text.tokens, model_embedding_scale(config));
+    if (stack_names(stack)->token_types) {
+        struct view types = trained_table(stack, stack_names(stack)->token_types, config->token_types, config->width);
+        x = build_embed(b, types, build_token_types(b), 1, x);
+    }
     x = added.value ? build_add_positions(b, x, added, text.positions, offset) : x;
     x = build_stack_norm(stack, stack_names(stack)->embedding_norm, x, 0);
     return build_dropout_add(b, x, (float)config->embedding_dropout, NO_VIEW);

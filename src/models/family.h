@@ -72,10 +72,11 @@ struct family {
     const struct tensor_names *names;
     const struct gguf_layout *gguf; /* NULL if snug cannot export the family to GGUF */
 
-    bool has_encoder;
-    bool translates;      /* its models are made for translation, and not for any task */
-    bool pads_with_start; /* its start token also serves as its padding and its BOS token */
-    bool starts_targets;  /* a target begins with the BOS token, as a source does */
+    bool has_encoder;      /* and a decoder that attends to it */
+    bool is_bidirectional; /* it is an encoder alone, such as BERT */
+    bool translates;       /* its models are made for translation, and not for any task */
+    bool pads_with_start;  /* its start token also serves as its padding and its BOS token */
+    bool starts_targets;   /* a target begins with the BOS token, as a source does */
     bool takes_two_vocabularies;
     bool has_two_segmenters; /* sources and targets share their tokens, but are cut into them by two SentencePiece
                                 models */
@@ -102,3 +103,7 @@ const struct family *family_find(const char *model_type, snug_error *error);
 const char *model_arch_name(int index);
 /* Sets `config` to the named shape. Returns false if no family has a shape of this name. */
 bool model_find_shape(const char *name, struct model_config *config);
+
+static inline bool model_writes_text(const struct model_config *config) {
+    return config->head.output == OUTPUT_TOKENS && !config->family->is_bidirectional;
+}

@@ -1,5 +1,5 @@
-/* The description from which build_decoder and build_encoder_decoder make a model's program: what kinds of layers a
- * family has, and what its tensors are called. Sizes, and choices that vary within a family, are in struct
+/* The description from which build_single_stack and build_encoder_decoder make a model's program: what kinds of layers
+ * a family has, and what its tensors are called. Sizes, and choices that vary within a family, are in struct
  * model_config.
  *
  * A stack is an embedding, layers and a final norm. A layer has self-attention, cross-attention if there is an encoder
@@ -32,10 +32,15 @@ typedef float matrix_initializer(const struct model_config *config, enum matrix_
  * config->inits_for_muon, a scheme for Muon. */
 matrix_initializer decoder_init_std;
 
+/* Which rate the dropout after attention's output projection has. */
+enum output_dropout { DROPS_AS_RESIDUAL, DROPS_AS_ATTENTION, DROPS_NOTHING };
+
 struct layer_layout {
     enum position_kind positions;
     int position_offset; /* the first token has this position in a learned or sinusoidal table */
     matrix_initializer *init_std;
+    enum output_dropout attention_output_dropout;
+    bool skips_first_norm;      /* the first layer's attention has no norm, since the embedding has one */
     bool stores_sinusoids;      /* model files hold the sinusoidal table */
     bool has_papers_sinusoids;  /* their frequencies fall as in Vaswani et al., and do not reach 1 / 10,000 */
     bool uses_rms_norm;         /* rather than LayerNorm */
@@ -80,13 +85,23 @@ struct ffn_names {
 };
 
 struct stack_names {
-    const char *positions; /* the table of positions */
+    const char *positions;     /* the table of positions */
+    const char *relative_bias; /* a bias for each bucket of distances, in a family that also has a table of positions */
+    const char *token_types;
     const char *embedding_norm;
     const char *layers; /* the list of layers: a sublayer's tensors are "<layers>.<index>.<name>.weight" */
     struct attention_names attention;
     struct attention_names cross_attention;
     struct ffn_names ffn;
     const char *final_norm;
+};
+
+/* An encoder's layers before an output layer: norm(activation(dense(x))). */
+struct head_transform {
+    const char *dense;
+    enum activation activation; /* ACTIVATION_NONE for that of the feed-forward layers */
+    const char *norm;
+    bool drops_input;
 };
 
 /* Replaces one start of a name by another. Both are NULL for none. */
@@ -105,7 +120,11 @@ struct tensor_names {
     const char *source_embedding; /* this and the next: NULL unless encoder and decoder can embed separately */
     const char *target_embedding;
     struct stack_names encoder;
-    struct stack_names decoder;
+    struct stack_names decoder; /* or the one stack of an encoder-only model */
+    /* These three are an encoder-only model's. Any decoder's classifier is a layer `score` without a bias. */
+    struct head_transform token_transform;
+    struct head_transform label_transform;
+    const char *classifier;
     struct renaming published[MAX_RENAMINGS]; /* other names under which a model's files may hold its tensors */
     struct renaming saved;                    /* the names in a model that snug saves, if they are not the modules' */
     const char *ignored_suffixes[5]; /* name endings of buffers and duplicates that loading skips; ends with NULL */
@@ -119,6 +138,11 @@ float sinusoid(const void *layout, struct element at);
 /* The factor on the token embeddings. */
 float model_embedding_scale(const struct model_config *config);
 
+/* The start of the names of the stack's tensors, such as "bert.", which a model without a head leaves out. */
+struct label model_root(const struct tensor_names *names);
+/* The classifier's output layer. */
+const char *classifier_name(const struct tensor_names *names);
+
 /* The two shared builders, one of which is a family's `build`. */
-void build_decoder(struct builder *b, const struct model_config *config);
+void build_single_stack(struct builder *b, const struct model_config *config);
 void build_encoder_decoder(struct builder *b, const struct model_config *config);

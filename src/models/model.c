@@ -25,6 +25,7 @@ struct model_source model_source(const struct model_config *config) {
                                  .build = build,
                                  .pack = pack,
                                  .has_encoder = config->family->has_encoder,
+                                 .outputs = model_outputs(config),
                                  .vocabulary = config->vocabulary,
                                  .spare_choices = search_rules_spare_choices(&config->rules),
                                  .positions = config->positions,

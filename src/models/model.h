@@ -4,6 +4,7 @@
 
 #include "compiler/ir/model_source.h"
 #include "models/config_json.h"
+#include "models/config_labels.h"
 #include "models/family.h"
 
 /* Wraps a configuration for the compiler. `config` must outlive every program that is built from the result. */

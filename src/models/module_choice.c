@@ -18,13 +18,16 @@ bool module_choice_open(struct module_choice *choice, const struct model_config 
     *choice = (struct module_choice){0};
     bool ok = model_list_weights(&plain, &program, error);
     for (int i = 0; ok && i < program.parameter_count; i++) {
-        ok = !program.parameters[i].is_linear ||
-             names_add(&choice->names, module_of(program.parameters[i].name).text, error);
+        const struct label module = module_of(program.parameters[i].name);
+        const bool is_head =
+            config->head.output == OUTPUT_LABELS && name_matches_any(module.text, &config->tuning.whole);
+        ok = !program.parameters[i].is_linear || is_head || names_add(&choice->names, module.text, error);
     }
     program_free(&program);
     choice->linear_count = choice->names.count;
     return ok && (config->family->has_encoder || names_add(&choice->names, module_of(names->embedding).text, error)) &&
-           (config->source_vocabulary || names_add(&choice->names, module_of(names->head).text, error)) &&
+           (config->source_vocabulary || config->head.output != OUTPUT_TOKENS ||
+            names_add(&choice->names, module_of(names->head).text, error)) &&
            (choice->is_chosen = memory_allocate(choice->names.count, sizeof(bool), error));
 }
 

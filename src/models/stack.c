@@ -9,7 +9,8 @@
 struct view build_stack_norm(const struct stack *stack, const char *name, struct view x, int head_size) {
     const struct layer_layout *layout = &stack->config->family->layout;
     const struct norm settings = {(float)stack->config->norm_epsilon, .centres = !layout->uses_rms_norm,
-                                  .gain_offset = layout->has_offset_gains, .head_size = head_size};
+                                  .lacks_bias = stack->config->lacks_norm_bias, .gain_offset = layout->has_offset_gains,
+                                  .head_size = head_size};
     return name ? build_norm(stack->builder, name, x, settings) : x;
 }
 
@@ -41,7 +42,7 @@ static void start_attending_nearby(const struct stack *stack, const struct atten
 
 /* Adds `scale` times a sublayer's output to the residual stream x. A scale of 0 means no scaling. */
 static struct view add_to_residual(const struct stack *stack, const char *post_norm, struct view out, float scale,
-                                   struct view x) {
+                                   double dropout, struct view x) {
     const struct model_config *config = stack->config;
     if (post_norm) {
         out = build_stack_norm(stack, post_norm, scale > 0 ? build_scaled(stack->builder, out, scale) : out, 0);
@@ -50,11 +51,20 @@ static struct view add_to_residual(const struct stack *stack, const char *post_n
     if (config->residual_scale > 0) {
         scale = (scale > 0 ? scale : 1) * (float)config->residual_scale;
     }
-    return build_scaled_add(stack->builder, out, scale, (float)config->residual_dropout, x);
+    return build_scaled_add(stack->builder, out, scale, (float)dropout, x);
 }
 
-/* x and the result: [tokens, width] */
-static struct view attention(const struct stack *stack, struct view x, bool is_cross) {
+static double attention_output_dropout(const struct model_config *config) {
+    const enum output_dropout kind = config->family->layout.attention_output_dropout;
+    return kind == DROPS_AS_RESIDUAL    ? config->residual_dropout
+           : kind == DROPS_AS_ATTENTION ? config->attention_dropout
+                                        : 0;
+}
+
+/* x and the result: [tokens, width]
+ *
+ * If one token stands for each sequence, the last layer needs only that token's row from here on. */
+static struct view attention(const struct stack *stack, struct view x, int layer, bool is_cross) {
     const struct model_config *config = stack->config;
     const struct layer_layout *layout = &config->family->layout;
     const struct attention_names *names =
@@ -66,10 +76,11 @@ static struct view attention(const struct stack *stack, struct view x, bool is_c
                                .dropout_rate = (float)config->attention_dropout,
                                .scale = layout->has_unscaled_scores ? 1 : (float)config->attention_scale,
                                .window = stack->layer.window,
+                               .is_bidirectional = config->family->is_bidirectional,
                                .bias = is_cross ? NO_VIEW : stack->relative_bias};
 
     builder_enter(stack->builder, is_cross ? SECTION_SUBLAYER : SECTION_BLOCK);
-    struct view normed = build_stack_norm(stack, names->norm, x, 0);
+    struct view normed = build_stack_norm(stack, layer == 0 && layout->skips_first_norm ? NULL : names->norm, x, 0);
     if (names->qkv) {
         struct view qkv = linear(stack, names->qkv, MATRIX_INNER, normed, q_size + 2 * kv_size, has_bias);
         inputs.q = norm_and_rotate(stack, NULL, view_columns(qkv, 0, q_size));
@@ -87,9 +98,14 @@ static struct view attention(const struct stack *stack, struct view x, bool is_c
         }
     }
     struct view mixed = build_attention(stack->builder, inputs); /* [tokens, q_size] */
+    if (stack->is_pooled && stack->pooling != POOL_MEAN && layer + 1 == config->layers) {
+        x = build_pooling(stack->builder, x, stack->pooling);
+        mixed = build_pooling(stack->builder, mixed, stack->pooling);
+    }
     mixed =
         linear(stack, names->out, MATRIX_RESIDUAL, mixed, config->width, layout->out_bias || config->attention_bias);
-    return build_stack_norm(stack, names->sum_norm, add_to_residual(stack, names->post_norm, mixed, 0, x), 0);
+    return build_stack_norm(stack, names->sum_norm,
+                            add_to_residual(stack, names->post_norm, mixed, 0, attention_output_dropout(config), x), 0);
 }
 
 /* x and the result: [tokens, width]
@@ -120,7 +136,8 @@ static struct view feed_forward(const struct stack *stack, struct view x) {
         hidden = build_dropout_add(b, hidden, (float)config->ffn_dropout, NO_VIEW);
     }
     struct view out = linear(stack, names->out, MATRIX_RESIDUAL, hidden, config->width, has_bias);
-    return build_stack_norm(stack, names->sum_norm, add_to_residual(stack, names->post_norm, out, headroom, x), 0);
+    return build_stack_norm(stack, names->sum_norm,
+                            add_to_residual(stack, names->post_norm, out, headroom, config->residual_dropout, x), 0);
 }
 
 struct view build_stack(struct stack stack, const struct token_table *table, struct text_input text) {
@@ -130,13 +147,14 @@ struct view build_stack(struct stack stack, const struct token_table *table, str
     for (int layer = 0; layer < (stack.is_encoder ? config->layers : model_decoder_layers(config)); layer++) {
         builder_scope(b, "%s.%d.", stack_names(&stack)->layers, layer);
         stack.layer = model_layer(config, layer);
-        x = attention(&stack, x, false);
-        x = stack.memory.value ? attention(&stack, x, true) : x;
+        x = attention(&stack, x, layer, false);
+        x = stack.memory.value ? attention(&stack, x, layer, true) : x;
         x = feed_forward(&stack, x);
     }
     builder_enter(b, SECTION_OUTSIDE);
     builder_scope(b, "%s", "");
     x = build_stack_norm(&stack, stack_names(&stack)->final_norm, x, 0);
+    x = stack.is_pooled && stack.pooling == POOL_MEAN ? build_pooling(b, x, POOL_MEAN) : x;
     return config->family->layout.has_final_dropout ? build_dropout_add(b, x, (float)config->residual_dropout, NO_VIEW)
                                                     : x;
 }

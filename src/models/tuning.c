@@ -1,8 +1,11 @@
 /* Checks the patterns of frozen weights against a model, and decides how the rows of needed tokens are trained. */
 #include "models/tuning.h"
 
+#include "models/tensor_names.h"
+
 static bool matches_a_weight(const struct program *program, const char *pattern) {
-    bool found = name_matches(program->tables[TABLE_OUTPUT].name, pattern); /* a tied layer is no parameter */
+    const char *head = program->tables[TABLE_OUTPUT].name;
+    bool found = head && name_matches(head, pattern); /* a tied layer is no parameter */
     for (int i = 0; !found && i < program->parameter_count; i++) {
         const struct parameter *parameter = &program->parameters[i];
         found =
@@ -18,6 +21,22 @@ static const char *first_linear_name(const struct program *program) {
         parameter++;
     }
     return parameter->base_name[0] ? parameter->base_name : parameter->name;
+}
+
+/* PEFT takes the top module of a head, such as `classifier` of classifier.out_proj, and BERT's `pooler`. */
+static bool add_whole(struct model_config *config, const char *module, snug_error *error) {
+    const struct label root = model_root(config->family->names);
+    const struct label rootless = tensor_renamed(module, (struct renaming){root.text, ""});
+    const struct label top = format_label("%.*s", (int)strcspn(rootless.text, "."), rootless.text);
+    return name_matches_any(module, &config->tuning.whole) || name_patterns_add(&config->tuning.whole, top.text, error);
+}
+
+bool tuning_train_classifier(struct model_config *config, bool with_pretrained_parts, snug_error *error) {
+    const struct tensor_names *names = config->family->names;
+    const char *transform = names->label_transform.dense;
+    return add_whole(config, classifier_name(names), error) &&
+           (!transform || !(with_pretrained_parts || config->head.is_new[PART_LABEL_TRANSFORM]) ||
+            add_whole(config, transform, error));
 }
 
 bool tuning_check_frozen(const struct model_config *config, snug_error *error) {
@@ -97,8 +116,9 @@ static bool add_rows(struct model_config *config, const struct program *program,
  * modules_to_save keeps the layer's own weights. */
 static bool keep_head_untied(struct model_config *config, snug_error *error) {
     struct label head = module_of(config->family->names->head);
-    bool would_tie = config->lora.rank > 0 && (config->family->layout.resizing_ties || config->claims_tying) &&
-                     !config->tied && config->vocabulary > model_stored_vocabulary(config);
+    bool would_tie = config->lora.rank > 0 && config->head.output == OUTPUT_TOKENS &&
+                     (config->family->layout.resizing_ties || config->claims_tying) && !config->tied &&
+                     config->vocabulary > model_stored_vocabulary(config);
     if (!would_tie || name_matches_any(head.text, &config->tuning.whole)) {
         return true;
     }

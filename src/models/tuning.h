@@ -26,6 +26,9 @@ MUST_CHECK bool module_choice_set_matching(struct module_choice *choice, const c
  * kind are chosen, and otherwise whole names. */
 MUST_CHECK bool module_choice_targets(const struct module_choice *choice, struct names *targets, snug_error *error);
 
+/* Makes an adapter hold the classifier's output layer whole, as modules_to_save does, and the transform before it if
+ * that is new or `with_pretrained_parts`. */
+MUST_CHECK bool tuning_train_classifier(struct model_config *config, bool with_pretrained_parts, snug_error *error);
 /* Fails if a pattern of `config->tuning.frozen` matches no weight, or if the patterns leave nothing to train. */
 MUST_CHECK bool tuning_check_frozen(const struct model_config *config, snug_error *error);
 /* Gives each frozen token table trained rows for the configuration's needed, fresh and added tokens. The adapters and

@@ -40,6 +40,7 @@ bool file_open(struct file *file, const char *path, enum file_mode mode, snug_er
         [FILE_READ] = O_RDONLY,
         [FILE_CREATE] = O_WRONLY | O_CREAT | O_TRUNC,
         [FILE_UPDATE] = O_RDWR | O_CREAT | O_APPEND,
+        [FILE_EDIT] = O_RDWR | O_CREAT,
     };
     *file = (struct file){0};
     int descriptor = open(path, flags[mode] | O_CLOEXEC, 0666);

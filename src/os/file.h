@@ -48,7 +48,7 @@ MUST_CHECK bool path_stamp(const char *path, struct file_stamp *stamp, snug_erro
 
 #define STANDARD_INPUT_NAME "standard input"
 
-enum file_mode { FILE_READ, FILE_CREATE, FILE_UPDATE };
+enum file_mode { FILE_READ, FILE_CREATE, FILE_UPDATE, FILE_EDIT };
 
 /* An open file. A zero-initialized struct is a closed file, on which file_close does nothing. */
 struct file {
@@ -58,7 +58,8 @@ struct file {
     const snug_observer *observer; /* asked whether to stop when a signal interrupts a read; may be NULL */
 };
 
-/* Opens a file. FILE_CREATE truncates it. FILE_UPDATE creates it if needed, can read anywhere, and appends. */
+/* Opens a file. FILE_CREATE truncates it. FILE_UPDATE creates it if needed, can read anywhere, and appends. FILE_EDIT
+ * also writes anywhere. */
 MUST_CHECK bool file_open(struct file *file, const char *path, enum file_mode mode, snug_error *error);
 /* Opens data to read, which may be a pipe, or "-" for standard input. When a signal interrupts a blocked read, the
  * observer is asked whether to stop. A terminal as standard input is refused, since waiting for it would look like a

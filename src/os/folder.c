@@ -46,7 +46,7 @@ static bool list_matching(const char *path, bool (*matches)(const char *), struc
     return ok;
 }
 
-static bool sync_parent(const char *path, snug_error *error) {
+bool folder_sync_parent(const char *path, snug_error *error) {
     struct file folder;
     bool ok = file_open(&folder, path_parent(path).text, FILE_READ, error) && file_sync(&folder, error);
     file_close(&folder);
@@ -66,7 +66,7 @@ bool folder_create(const char *path, snug_error *error) {
                 return file_fail("create the folder", partial.text, is_system_failure ? SNUG_FAILED : SNUG_INVALID,
                                  error);
             }
-            if (!sync_parent(partial.text, error)) {
+            if (!folder_sync_parent(partial.text, error)) {
                 return false;
             }
         }
@@ -107,7 +107,7 @@ bool folder_has_others(const char *path, bool (*is_known)(const char *name)) {
 }
 
 bool folder_move(const char *from, const char *to, snug_error *error) {
-    return (rename(from, to) == 0 || file_fail("rename", from, SNUG_FAILED, error)) && sync_parent(to, error);
+    return (rename(from, to) == 0 || file_fail("rename", from, SNUG_FAILED, error)) && folder_sync_parent(to, error);
 }
 
 static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *position) {
@@ -138,7 +138,7 @@ void folder_discard(const char *path) {
 
 bool folder_replace(const char *from, const char *to, snug_error *error) {
     if (renameat2(AT_FDCWD, from, AT_FDCWD, to, RENAME_EXCHANGE) == 0) {
-        return sync_parent(to, error) && folder_remove(from, error);
+        return folder_sync_parent(to, error) && folder_remove(from, error);
     }
     /* Either `to` does not exist, or the file system cannot exchange two names atomically. */
     if (errno != ENOENT && errno != EINVAL && errno != ENOSYS) {

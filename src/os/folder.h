@@ -24,6 +24,8 @@ MUST_CHECK bool folder_list_with_hidden(const char *path, struct names *names, s
 bool folder_contains(const char *path, const char *name);
 /* Whether a folder has any entry, hidden or not, whose name `is_known` rejects. True if the folder cannot be read. */
 bool folder_has_others(const char *path, bool (*is_known)(const char *name));
+/* Syncs the folder that holds `path`, so that its name survives a power cut. */
+MUST_CHECK bool folder_sync_parent(const char *path, snug_error *error);
 /* Renames a file or folder, and syncs the new name. */
 MUST_CHECK bool folder_move(const char *from, const char *to, snug_error *error);
 /* Moves `from` to `to`, and removes what was at `to`. The swap is atomic where the file system allows. */

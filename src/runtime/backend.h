@@ -46,6 +46,7 @@ struct update_settings {
 static inline struct update_factors update_factors(const struct op *op, const struct update_settings *settings) {
     double step = (double)settings->step;
     double beta2 = op->kind == OP_ADAFACTOR ? 1 - pow(step, -0.8) : settings->beta2;
+    double factor = op->rate_factor > 0 ? op->rate_factor : 1;
     return (struct update_factors){
         .gradient_scale = op->is_muon_step ? 1 : (float)settings->gradient_scale,
         .beta1 = (float)settings->beta1,
@@ -53,8 +54,8 @@ static inline struct update_factors update_factors(const struct op *op, const st
         .complement1 = (float)(1 - settings->beta1),
         .complement2 = (float)(1 - beta2),
         .decay = (float)(op->decays ? 1 - settings->learning_rate * settings->weight_decay : 1),
-        .step_size = (float)(op->kind == OP_ADAMW ? settings->adamw_rate / (1 - pow(settings->beta1, step))
-                                                  : settings->learning_rate),
+        .step_size = (float)(factor * (op->kind == OP_ADAMW ? settings->adamw_rate / (1 - pow(settings->beta1, step))
+                                                            : settings->learning_rate)),
         .deviation_scale = (float)(1 / sqrt(1 - pow(beta2, step))),
         .epsilon = op->kind == OP_ADAFACTOR ? 1e-30F
                    : op->kind == OP_MUON    ? 1e-7F

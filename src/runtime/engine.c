@@ -30,7 +30,7 @@ static bool run_micro_batch(struct engine *engine, bool has_more) {
 }
 
 static bool add_example(struct engine *engine, const struct example *example, int64_t number) {
-    if (!feed_has_room(&engine->feed, SEGMENT_TRAIN, example->sequence.count - 1, example->source.count) &&
+    if (!feed_has_room(&engine->feed, SEGMENT_TRAIN, example_inputs(example), example->source.count) &&
         !run_micro_batch(engine, true)) {
         return false;
     }

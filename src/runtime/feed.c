@@ -13,8 +13,8 @@ static const struct program *program_of(const struct feed *feed) {
 
 bool feed_open(struct feed *feed, struct executor *executor, snug_error *error) {
     *feed = (struct feed){.executor = executor};
-    feed->losses = memory_allocate(port_elements(program_of(feed), PORT_TARGETS), sizeof(float), error);
-    bool ok = feed->losses != NULL;
+    feed->results = memory_allocate(program_result_floats(program_of(feed)), sizeof(float), error);
+    bool ok = feed->results != NULL;
     for (enum port port = 0; ok && port < PORT_RESULT; port++) {
         int64_t elements = port_elements(program_of(feed), port);
         feed->inputs[port] = elements > 0 ? memory_allocate(elements, sizeof(int32_t), error) : NULL;
@@ -27,7 +27,7 @@ void feed_close(struct feed *feed) {
     for (int port = 0; port < PORT_RESULT; port++) {
         memory_free(feed->inputs[port]);
     }
-    memory_free(feed->losses);
+    memory_free(feed->results);
     *feed = (struct feed){0};
 }
 
@@ -43,9 +43,9 @@ bool feed_has_room(const struct feed *feed, enum segment_kind kind, int64_t toke
 }
 
 /* Stores numbers in an input array, from index `at`. An input that no segment reads has no array, and is skipped. */
-static void put(struct feed *feed, enum port port, int64_t at, const int32_t *numbers, int64_t count) {
-    if (feed->inputs[port]) {
-        memcpy(feed->inputs[port] + at, numbers, (size_t)count * sizeof *numbers);
+static void put(struct feed *feed, enum port port, int64_t at, const void *numbers, int64_t count) {
+    if (feed->inputs[port] && count > 0) {
+        memcpy(feed->inputs[port] + at, numbers, (size_t)count * sizeof(int32_t));
     }
 }
 
@@ -123,11 +123,32 @@ static void add_marked(struct feed *feed, struct id_span marked, int64_t example
     }
 }
 
+static void add_whole(struct feed *feed, const struct example *example, int64_t number) {
+    const int64_t sequence = feed->rows[ROWS_SEQUENCES];
+    const int64_t row = add_sequence(feed, example->sequence, number, feed->rows[ROWS_TOKENS], 0);
+    put_places(feed, PORT_SEQUENCE_PLACES, sequence, 1, number, 0);
+    put_one(feed, PORT_LAST, sequence, row + example->sequence.count - 1);
+    put(feed, PORT_WANTED, sequence * example->wanted.count, example->wanted.numbers, example->wanted.count);
+    for (int64_t i = 0; i < example->sequence.count; i++) {
+        put_one(feed, PORT_TYPES, row + i, example->second_text > 0 && i >= example->second_text);
+        if (i < example->answers.count && example->answers.ids[i] != NO_ANSWER) {
+            put_one(feed, PORT_TARGETS, feed->rows[ROWS_SCORED], example->answers.ids[i]);
+            put_one(feed, PORT_SCORED, feed->rows[ROWS_SCORED]++, row + i);
+        }
+    }
+}
+
 void feed_add_example(struct feed *feed, const struct example *example, int64_t number) {
-    if (example->is_marked) {
+    const int64_t first_target = feed->rows[ROWS_SCORED];
+    if (example->is_whole) {
+        add_whole(feed, example, number);
+    } else if (example->is_marked) {
         add_marked(feed, example->sequence, number);
     } else {
         add_plain(feed, example->source, example->sequence, number);
+    }
+    for (int64_t i = first_target; feed->inputs[PORT_TARGET_WEIGHTS] && i < feed->rows[ROWS_SCORED]; i++) {
+        put(feed, PORT_TARGET_WEIGHTS, i, &example->weight, 1);
     }
 }
 
@@ -242,14 +263,20 @@ struct gradient_totals feed_read_totals(struct feed *feed) {
     return totals;
 }
 
-double feed_run_loss(struct feed *feed, enum segment_kind kind, struct run_state *state) {
+int64_t feed_run_forward(struct feed *feed, enum segment_kind kind, struct run_state *state) {
+    const int id = executor_port(feed->executor, kind, PORT_RESULT);
+    const struct value *result = &program_of(feed)->values[id];
     feed_run(feed, kind, state);
-    int64_t count = state->rows[ROWS_SCORED];
-    value_read(&feed->executor->values, executor_port(feed->executor, kind, PORT_RESULT), 0, feed->losses,
-               count * FLOAT_BYTES);
+    const int64_t rows = state->rows[result->rows_kind];
+    value_read(&feed->executor->values, id, 0, feed->results, rows * result->columns * FLOAT_BYTES);
+    return rows;
+}
+
+double feed_run_loss(struct feed *feed, enum segment_kind kind, struct run_state *state) {
+    const int64_t count = feed_run_forward(feed, kind, state);
     double sum = 0;
     for (int64_t i = 0; i < count; i++) {
-        sum += feed->losses[i];
+        sum += feed->results[i];
     }
     return sum;
 }

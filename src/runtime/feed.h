@@ -9,8 +9,8 @@
 /* The arrays are sized for the plan's largest micro-batch. A zero-initialized feed is closed. */
 struct feed {
     struct executor *executor;
-    int32_t *inputs[PORT_RESULT];  /* by port; NULL for an input that the program lacks */
-    float *losses;                 /* the loss of each target token, from the last feed_run_loss */
+    int32_t *inputs[PORT_RESULT]; /* by port; NULL for an input that the program lacks */
+    float *results; /* the loss of each target token, or a pooled model's outputs, from the last feed_run_forward */
     int64_t rows[ROWS_KIND_COUNT]; /* the counts of tokens, sequences and so on, added since the last feed_send */
     /* When decoding: the length by which LongRoPE judges the sequences that are added until the next feed_send.
      * 0 for each one's own. */
@@ -47,8 +47,9 @@ void feed_add_hypothesis(struct feed *feed, struct id_span tokens, const int32_t
 void feed_send(struct feed *feed, enum segment_kind kind, struct run_state *state);
 /* Calls feed_send and runs the segment. */
 void feed_run(struct feed *feed, enum segment_kind kind, struct run_state *state);
-/* Like feed_run, for a segment that ends in a loss. Waits for the device, and returns the loss summed over the
- * tokens. */
+/* Like feed_run, and waits for the device to fill `results`. Returns the number of their rows. */
+int64_t feed_run_forward(struct feed *feed, enum segment_kind kind, struct run_state *state);
+/* Like feed_run_forward, for a segment that ends in a loss. Returns the sum of the losses. */
 double feed_run_loss(struct feed *feed, enum segment_kind kind, struct run_state *state);
 
 /* Sends a training micro-batch, and runs forward and backward. If the plan runs micro-batches in groups (executor.h),

@@ -50,7 +50,7 @@ static void plan_batch(struct batch_size *batch, const struct model_config *mode
     request->tokens = batch->tokens ? batch->tokens : divide_up(batch->examples * request->typical_length, 2);
     request->prompt_tokens = request->tokens;
     request->sequences = divide_up(request->tokens + request->prompt_tokens, context);
-    request->host_bytes += scorer_bytes(context) + PAIRS_PER_GROUP * loader_bytes_per_example(context, true);
+    request->host_bytes += scorer_bytes(context) + PAIRS_PER_GROUP * loader_bytes_per_example(context, SIZE_OF_PAIR);
 }
 
 static struct path describe(const struct store *store, const struct model_config *model, int64_t valid_targets) {
@@ -87,6 +87,7 @@ static bool score_validation(struct scorer *scorer, struct validation_stream *st
 }
 
 const struct task chat_task = {
+    .name = "chat",
     .data_name = "answers for a decoder",
     .suits = suits,
     .format = {.is_indexed = true,

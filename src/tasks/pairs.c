@@ -28,7 +28,7 @@ static bool encode_pair(struct record_encoder *encoder, enum subset subset, cons
     int count = 2 + piece->more_target_count;
     for (int i = 0; i < count; i++) {
         if (piece_text(piece, i).length > MAX_SIDE_BYTES) {
-            return record_drop_too_long(encoder);
+            return record_drop(encoder, DROP_TOO_LONG);
         }
     }
     bool ok = encoder_pool_add_pair(encoder->encoder_pool, (int)subset, piece->fields[0], piece->fields[1], error);
@@ -102,7 +102,7 @@ static void plan_batch(struct batch_size *batch, const struct model_config *mode
     request->typical_length = (int)min64(TYPICAL_SENTENCE_TOKENS, context);
     request->tokens = batch->examples ? batch->examples * request->typical_length : batch->tokens;
     request->sequences = divide_up((int64_t)(SOURCE_ALLOWANCE * (double)request->tokens), context);
-    request->host_bytes += PAIRS_PER_GROUP * loader_bytes_per_example(context, true);
+    request->host_bytes += PAIRS_PER_GROUP * loader_bytes_per_example(context, SIZE_OF_PAIR);
 }
 
 static struct path describe(const struct store *store, const struct model_config *model, int64_t valid_targets) {
@@ -117,6 +117,7 @@ static struct path describe(const struct store *store, const struct model_config
 }
 
 const struct task pairs_task = {
+    .name = "pairs",
     .data_name = "pairs for a model with an encoder",
     .suits = suits,
     .default_fields = {"source", "target"},

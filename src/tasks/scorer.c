@@ -3,6 +3,8 @@
 
 #include "base/memory.h"
 #include "base/observer.h"
+#include "base/random.h"
+#include "tasks/task.h"
 
 bool scorer_open(struct scorer *scorer, struct feed *feed, int64_t context, snug_error *error) {
     *scorer = (struct scorer){feed, context, memory_allocate(scorer_bytes(context), 1, error)};
@@ -19,12 +21,12 @@ static void run_micro_batch(struct scorer *scorer) {
     scorer->tokens += count;
     scorer->loss_sum += feed_run_loss(scorer->feed, SEGMENT_EVALUATE, &(struct run_state){0});
     for (int64_t i = 0; i < count; i++) {
-        scorer->square_sum += (double)scorer->feed->losses[i] * scorer->feed->losses[i];
+        scorer->square_sum += (double)scorer->feed->results[i] * scorer->feed->results[i];
     }
 }
 
 void scorer_add(struct scorer *scorer, const struct example *example) {
-    if (!feed_has_room(scorer->feed, SEGMENT_EVALUATE, example->sequence.count - 1, example->source.count)) {
+    if (!feed_has_room(scorer->feed, SEGMENT_EVALUATE, example_inputs(example), example->source.count)) {
         run_micro_batch(scorer);
     }
     feed_add_example(scorer->feed, example, 0);
@@ -32,7 +34,12 @@ void scorer_add(struct scorer *scorer, const struct example *example) {
 
 /* The last id of a window is also the first input of the next. */
 static void close_window(struct scorer *scorer) {
-    scorer_add(scorer, &(struct example){.sequence = {scorer->window, scorer->filled}});
+    struct example example = {.sequence = {scorer->window, scorer->filled}};
+    if (scorer->objective && scorer->objective->task->rewrite) {
+        /* The seed is fixed, so that all runs and validations are scored on the same examples. */
+        scorer->objective->task->rewrite(scorer->objective, &example, random_key(0, RANDOM_MASKING, scorer->windows++));
+    }
+    scorer_add(scorer, &example);
     scorer->window[0] = scorer->window[scorer->filled - 1];
     scorer->filled = 1;
 }

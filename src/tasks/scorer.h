@@ -16,6 +16,8 @@ struct scorer {
     double loss_sum;
     double square_sum;
     int64_t tokens;
+    struct objective *objective; /* the caller may set it, for a task that rewrites its windows */
+    uint64_t windows;            /* so far */
 };
 
 /* Call scorer_close whether or not this succeeds. */

@@ -1,14 +1,15 @@
 /* The task of language modelling, for pretraining or for fine-tuning on plain text. All documents form one stream of
  * tokens, which is cut into windows of the context. Every token is in the loss. */
+#include "tasks/text.h"
+
 #include "data/store/loader.h"
 #include "data/template/enclosure.h"
-#include "tasks/task.h"
 
 enum { MIN_DEFAULT_SEQUENCES = 4 };
 
 /* A document that has no text at all gets no end token either. */
-static bool encode_text(struct record_encoder *encoder, enum subset subset, const struct document_piece *piece,
-                        snug_error *error) {
+bool text_encode(struct record_encoder *encoder, enum subset subset, const struct document_piece *piece,
+                 snug_error *error) {
     bool has_text = encoder->document_has_text || piece->fields[0].length > 0;
     encoder->document_has_text = has_text && !piece->ends_document;
     return !has_text ||
@@ -16,8 +17,8 @@ static bool encode_text(struct record_encoder *encoder, enum subset subset, cons
 }
 
 /* Puts the tokenizer's own tokens, such as BOS and EOS, around each document that lacks them. */
-static bool append_text(struct record_encoder *encoder, const struct fragment *fragment, const int32_t *ids,
-                        snug_error *error) {
+bool text_append(struct record_encoder *encoder, const struct fragment *fragment, const int32_t *ids,
+                 snug_error *error) {
     const struct tokenizer *tokenizer = &encoder->setup.tokenizers->target;
     const struct id_span text = {ids, fragment->id_count};
     const struct id_span opening = missing_start(token_list_span(&tokenizer->bos_ids), text);
@@ -37,8 +38,8 @@ static bool append_text(struct record_encoder *encoder, const struct fragment *f
 
 /* Muon's optimizer step costs about as much as the forward and backward pass over hidden_size tokens, so a wide model
  * gets a larger batch. With LoRA the step costs next to nothing. */
-static void plan_batch(struct batch_size *batch, const struct model_config *model, bool is_pretrained,
-                       struct plan_request *request) {
+void text_plan_batch(struct batch_size *batch, const struct model_config *model, bool is_pretrained,
+                     struct plan_request *request) {
     (void)is_pretrained;
     int64_t context = request->context;
     if (!batch->tokens && !batch->examples) {
@@ -49,10 +50,10 @@ static void plan_batch(struct batch_size *batch, const struct model_config *mode
     request->sequences = batch->examples ? batch->examples : batch->tokens / context;
     request->tokens = request->sequences * context;
     request->host_bytes += scorer_bytes(context);
-    request->host_bytes_per_sequence = loader_bytes_per_example(context, false);
+    request->host_bytes_per_sequence = loader_bytes_per_example(context, SIZE_OF_WINDOW);
 }
 
-static struct path describe(const struct store *store, const struct model_config *model, int64_t valid_targets) {
+struct path text_describe(const struct store *store, const struct model_config *model, int64_t valid_targets) {
     (void)model;
     return path_format("%s tokens to train on and %s to validate on, from a vocabulary of %s",
                        format_count(store->tokens[SUBSET_TRAIN]).text,
@@ -60,8 +61,8 @@ static struct path describe(const struct store *store, const struct model_config
                        format_count(store->vocabulary).text);
 }
 
-static bool score_validation(struct scorer *scorer, struct validation_stream *stream, int64_t targets,
-                             snug_error *error) {
+bool text_score_validation(struct scorer *scorer, struct validation_stream *stream, int64_t targets,
+                           snug_error *error) {
     for (int64_t first = 0; first <= targets; first += VALIDATION_PIECE) {
         if (!validation_stream_read(stream, first, error)) {
             return false;
@@ -72,10 +73,11 @@ static bool score_validation(struct scorer *scorer, struct validation_stream *st
 }
 
 const struct task text_task = {
+    .name = "text",
     .data_name = "single texts",
-    .format = {.encode = encode_text, .append = append_text},
+    .format = {.encode = text_encode, .append = text_append},
     .batches_whole_contexts = true,
-    .plan_batch = plan_batch,
-    .describe = describe,
-    .score_validation = score_validation,
+    .plan_batch = text_plan_batch,
+    .describe = text_describe,
+    .score_validation = text_score_validation,
 };

@@ -34,5 +34,5 @@ bool baseline_measure(struct training *run, snug_error *error) {
 
 struct validation baseline_scores(const struct training *run) {
     const struct baseline *baseline = &run->metrics->baseline;
-    return baseline->basis == (double)scoring_basis(run) ? baseline->validation : (struct validation){NAN, NAN, NAN};
+    return baseline->basis == (double)scoring_basis(run) ? baseline->validation : NO_VALIDATION;
 }

@@ -4,6 +4,7 @@
 #include "base/checksum.h"
 
 static const double SCORE_UNITS = 1e9;
+static const double MAX_VALUE = 1e6;
 
 static const struct {
     const char *name;
@@ -11,15 +12,17 @@ static const struct {
     double sign;       /* turns the metric into a score, of which higher is better */
 } metrics[METRIC_COUNT] = {[METRIC_LOSS] = {"loss", "\"loss\":", -1},
                            [METRIC_BLEU] = {"BLEU", "\"bleu\":", 1},
-                           [METRIC_CHRF] = {"chrF", "\"chrf\":", 1}};
+                           [METRIC_CHRF] = {"chrF", "\"chrf\":", 1},
+                           [METRIC_SCORE] = {"its score", "\"score\":", 1}};
 
 static int64_t in_units(double value) {
-    return isnan(value) ? 0 : llround(fmax(-1e6, fmin(value, 1e6)) * SCORE_UNITS);
+    return isnan(value) ? 0 : llround(fmax(-MAX_VALUE, fmin(value, MAX_VALUE)) * SCORE_UNITS);
 }
 
 static int64_t score_of(int64_t metric, struct validation validation) {
     return in_units(validation_has_failed(validation) ? -INFINITY
                     : metric == METRIC_LOSS           ? -fmin(validation.loss, INFINITY) /* NaN is the worst */
+                    : metric == METRIC_SCORE          ? validation.score
                     : metric == METRIC_BLEU           ? validation.bleu
                                                       : validation.chrf);
 }
@@ -31,9 +34,12 @@ void best_consider(struct best_state *best, int64_t step, struct validation vali
     if (!validation_has_failed(validation) && (best->step == 0 || score > best->score || wins_tie)) {
         best->step = best->steps[best->metric] = step;
         best->score = score;
-        best->score_error = in_units(best->metric == METRIC_LOSS ? validation.loss_error : validation.bleu_error);
+        best->score_error = in_units(best->metric == METRIC_LOSS    ? validation.loss_error
+                                     : best->metric == METRIC_SCORE ? validation.score_error
+                                                                    : validation.bleu_error);
         best->loss = in_units(validation.loss);
         best->bleu = in_units(validation.bleu);
+        best->task_score = in_units(validation.score);
     }
 }
 
@@ -80,13 +86,15 @@ bool best_is_beaten_by(const struct best_state *best, struct validation validati
     return score_of(best->metric, validation) > best->score;
 }
 
-struct validation best_validation(const struct best_state *best, bool translates) {
-    return (struct validation){(double)best->loss / SCORE_UNITS, translates ? (double)best->bleu / SCORE_UNITS : NAN,
-                               NAN};
+struct validation best_validation(const struct best_state *best, bool translates, bool has_score) {
+    return (struct validation){.loss = best->loss < in_units(MAX_VALUE) ? (double)best->loss / SCORE_UNITS : NAN,
+                               .bleu = translates ? (double)best->bleu / SCORE_UNITS : NAN,
+                               .chrf = NAN,
+                               .score = has_score ? (double)best->task_score / SCORE_UNITS : NAN};
 }
 
 double best_value(const struct best_state *best) {
-    return fabs((double)best->score / SCORE_UNITS);
+    return metrics[best->metric].sign * (double)best->score / SCORE_UNITS;
 }
 
 const char *metric_name(int64_t metric) {

@@ -14,11 +14,12 @@ struct best_state {
     int64_t basis;     /* a hash of all settings that two scores must share to be comparable */
     int64_t last_step; /* the step of the last validation given to best_record; 0 for none */
     int64_t last_score;
-    int64_t step; /* the step of the best validation, or 0. The next four fields are its results */
+    int64_t step; /* the step of the best validation, or 0. The next five fields are its results */
     int64_t score;
     int64_t score_error; /* the standard error */
     int64_t loss;
     int64_t bleu;
+    int64_t task_score;
     int64_t score_to_beat;       /* the last score that early stopping counted as an improvement */
     int64_t validations_since;   /* the validations since `score_to_beat` was set */
     int64_t steps[METRIC_COUNT]; /* the best step by each metric, so that changing --best loses no model */
@@ -44,8 +45,8 @@ bool best_is_final(const struct best_state *best, const struct validation_spec *
 /* Whether `validation` scores better than the best checkpoint. */
 bool best_is_beaten_by(const struct best_state *best, struct validation validation);
 
-/* The loss of the best checkpoint, and its BLEU if the task `translates`. */
-struct validation best_validation(const struct best_state *best, bool translates);
+/* The figures of the best checkpoint, with BLEU and the task's score if the task has them. */
+struct validation best_validation(const struct best_state *best, bool translates, bool has_score);
 /* The best checkpoint's value of the metric. */
 double best_value(const struct best_state *best);
 const char *metric_name(int64_t metric);

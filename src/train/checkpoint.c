@@ -46,11 +46,13 @@ static const struct stored_number {
     {FIELD(best.score_error), {"standing", "best_error"}},
     {FIELD(best.loss), {"standing", "best_loss"}},
     {FIELD(best.bleu), {"standing", "best_bleu"}},
+    {FIELD(best.task_score), {"standing", "best_task_score"}},
     {FIELD(best.score_to_beat), {"standing", "score_to_beat"}},
     {FIELD(best.validations_since), {"standing", "validations_since"}},
     {FIELD(best.steps[METRIC_LOSS]), {"standing", "best_steps", "loss"}},
     {FIELD(best.steps[METRIC_BLEU]), {"standing", "best_steps", "bleu"}},
     {FIELD(best.steps[METRIC_CHRF]), {"standing", "best_steps", "chrf"}},
+    {FIELD(best.steps[METRIC_SCORE]), {"standing", "best_steps", "score"}},
 };
 
 /* The record as JSON, for the "content" of a checkpoint's manifest; NULL if memory runs out. */
@@ -90,7 +92,7 @@ static struct run_record record_of(const json_t *content) {
     record.sizes.slice_numbers = clamp64(record.sizes.slice_numbers, 0, INT64_MAX / 2);
     record.sizes.sequence_chunk_rows = clamp64(record.sizes.sequence_chunk_rows, 0, INT32_MAX);
     record.early_decay.first_step = max64(record.early_decay.first_step, 0);
-    best->metric = clamp64(best->metric, METRIC_NONE, METRIC_CHRF);
+    best->metric = clamp64(best->metric, METRIC_NONE, METRIC_COUNT - 1);
     /* Version 0.1.0 stored neither the best step of each metric nor the last score, which then counts as below the
      * best. */
     best->steps[best->metric] = best->step;

@@ -5,7 +5,7 @@
 #include "train/retention.h"
 
 double divergence_absurd_loss(const struct model_config *config) {
-    return 2 * log((double)config->vocabulary);
+    return config->head.output == OUTPUT_TOKENS ? 2 * log((double)config->vocabulary) : INFINITY;
 }
 
 bool divergence_observe(const struct checkpoints *checkpoints, double loss, snug_error *error) {

@@ -29,9 +29,11 @@ static bool model_is_current(const struct checkpoints *checkpoints, const json_t
     json_t *manifest = NULL;
     sealed_open(run_path(checkpoints->folder, RUN_MODEL_NAME).text, &model_format, &manifest, &(snug_error){0});
     json_t *content = json_object_get(manifest, "content");
-    struct validation stored = {model_figure(manifest, "validation_loss"), model_figure(manifest, "bleu"), NAN};
+    struct validation stored = {model_figure(manifest, "validation_loss"), model_figure(manifest, "bleu"), NAN,
+                                .score = model_figure(manifest, "score")};
     json_object_del(content, "validation_loss");
     json_object_del(content, "bleu");
+    json_object_del(content, "score");
     json_object_del(content, "basis");
     json_object_del(content, TRAINING_KEY);
     bool is_current = json_equal(content, origin);
@@ -62,7 +64,7 @@ static bool take_best(const struct training *run, struct validation *validation,
                       FAIL(error, SNUG_FAILED,
                            "training diverged, and the best checkpoint is lost, so no model was written."));
     }
-    *validation = best_validation(best, run->validator->task->translates);
+    *validation = best_validation(best, run->validator->task->translates, run->validator->task->conclude != NULL);
     return json_put(history, "best_step", json_integer(step), error) &&
            report_with_json(run->observer, SNUG_EVENT_NOTE, text.text,
                             json_pack("{sssIsf}", "event", "best", "step", (json_int_t)step, "value", best_value(best)),
@@ -123,6 +125,7 @@ static bool choose_and_describe(const struct training *run, struct validation *v
            validation_put_overlap(run->validator, history, error) && put_options(run, history, error) &&
            json_put(content, "validation_loss", json_finite_or_null(validation->loss), error) &&
            json_put(content, "bleu", json_finite_or_null(validation->bleu), error) &&
+           (!isfinite(validation->score) || json_put(content, "score", json_real(validation->score), error)) &&
            json_put(content, "basis", json_integer(run->record->best.basis), error);
 }
 

@@ -15,6 +15,17 @@
 static const double CLIMB_RATIO = 1.5;
 static const double CLIMB_NATS = 2;
 
+/* An update that looks ahead has scored its own batch. */
+static bool describe_batch(const struct objective *objective, struct buffer *text, json_t *json, snug_error *error) {
+    struct figures figures = {.json = json};
+    if (objective->means[MEAN_SCORE].count == 0) {
+        return true;
+    }
+    bool ok = objective_conclude(objective, &figures, error);
+    buffer_print(text, "  %s %.2f", head_score_name(&objective->config->head), figures.score);
+    return ok && buffer_check(text, error);
+}
+
 static bool report_update(struct training *run, const struct update_result *result, double rate, double seconds,
                           snug_error *error) {
     int64_t step = run->record->step;
@@ -39,6 +50,7 @@ static bool report_update(struct training *run, const struct update_result *resu
     bool ok = (run->run_plan->request.precision != TYPE_F16 ||
                (json_put(json, "loss_scale", json_real(result->loss_scale), error) &&
                 json_put(json, "redone", json_integer(result->redone), error))) &&
+              describe_batch(run->validator->objective, &text, json, error) &&
               engine_describe_update(run->engine, &text, json, error) &&
               metrics_add(run->metrics, json_incref(json), run->observer, SNUG_EVENT_PROGRESS, text.data, error);
     json_decref(json);
@@ -229,8 +241,8 @@ static bool finish(struct training *run, snug_error *error) {
     bool is_saved = run->checkpoints->saved_step == run->record->step && run->record->seconds >= all_seconds &&
                     !run->best_has_changed;
     bool has_trained = run->record->step > run->timing.first_step;
-    struct validation last = run->metrics->validated_step == run->record->step ? run->metrics->validation
-                                                                               : (struct validation){NAN, NAN, NAN};
+    struct validation last =
+        run->metrics->validated_step == run->record->step ? run->metrics->validation : NO_VALIDATION;
     struct validation chosen = last;
     if ((!is_saved && !save(run, all_seconds, error)) ||
         ((has_trained || !is_saved) &&

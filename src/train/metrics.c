@@ -13,7 +13,8 @@ double metrics_number_after(const char *line, const char *key) {
 }
 
 struct validation metrics_scores_in(const char *line) {
-    return (struct validation){METRICS_FIELD(line, "loss"), METRICS_FIELD(line, "bleu"), METRICS_FIELD(line, "chrf")};
+    return (struct validation){METRICS_FIELD(line, "loss"), METRICS_FIELD(line, "bleu"), METRICS_FIELD(line, "chrf"),
+                               .score = METRICS_FIELD(line, "score")};
 }
 
 bool metrics_scan(struct file *file, metrics_line_handler *handle, void *context, int64_t *taken, snug_error *error) {
@@ -67,9 +68,9 @@ static bool keep_line(void *context, const char *line) {
 bool metrics_open(struct metrics *metrics, const struct run_folder *folder, int64_t step, snug_error *error) {
     *metrics = (struct metrics){.board = {run_path(folder, RUN_TENSORBOARD_NAME), step > 0 ? step + 1 : 0},
                                 .validated_step = -1,
-                                .validation = {NAN, NAN, NAN},
+                                .validation = NO_VALIDATION,
                                 .lowest = {INFINITY, 0, NAN},
-                                .baseline = {{NAN, NAN, NAN}, NAN}};
+                                .baseline = {NO_VALIDATION, NAN}};
     int64_t size = 0;
     int64_t kept = 0;
     return file_open(&metrics->file, run_path(folder, RUN_METRICS_NAME).text, FILE_UPDATE, error) &&

@@ -7,14 +7,19 @@
 
 #include <math.h>
 
-/* The result of a validation. BLEU and chrF are NaN unless the task translates. */
+/* The result of a validation. BLEU and chrF are NaN unless the task translates, and so is the score unless the task has
+ * one. */
 struct validation {
     double loss;
     double bleu;
     double chrf;
     double loss_error; /* standard errors, which metrics.jsonl does not keep */
     double bleu_error;
+    double score; /* such as the accuracy; see tasks/objective.h */
+    double score_error;
 };
+
+#define NO_VALIDATION ((struct validation){.loss = NAN, .bleu = NAN, .chrf = NAN, .score = NAN})
 
 /* Whether the model's output was not finite. A NaN loss alone does not prove it: the loss is also NaN if every sentence
  * pair was too long to count in it, and chrF is then still positive. */

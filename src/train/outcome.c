@@ -11,6 +11,10 @@ static const double OVERFITTING_MARGIN = 0.05;
 static const double LOSS_DIGIT = 1e-4;
 static const double BLEU_DIGIT = 1e-2;
 
+static const char *score_name(const struct training *run) {
+    return head_score_name(&run->checkpoints->model.config->head);
+}
+
 static void warn_of_divergence(const struct training *run) {
     struct path stable = checkpoint_path(run->checkpoints->folder, run->record->stable_step);
     bool has_stable = run->record->stable_step > 0 && path_exists(stable.text);
@@ -22,6 +26,10 @@ static void warn_of_divergence(const struct training *run) {
 
 static void warn_if_overfitting(const struct training *run, double last_loss, double models_loss) {
     const struct lowest_loss *lowest = &run->metrics->lowest;
+    /* A classifier's loss rises as it grows confident, also while its accuracy still improves. */
+    if (run->record->best.metric == METRIC_SCORE) {
+        return;
+    }
     bool is_best = best_is_final(&run->record->best, &run->spec->validation);
     if (is_best ? run->record->best.metric == METRIC_LOSS && models_loss > lowest->loss + OVERFITTING_MARGIN
                 : last_loss > lowest->loss + OVERFITTING_MARGIN) {
@@ -37,12 +45,16 @@ static void warn_if_overfitting(const struct training *run, double last_loss, do
 static void warn_if_worse(const struct training *run, struct validation after) {
     struct validation before = baseline_scores(run);
     bool by_bleu = run->spec->validation.metric != METRIC_LOSS && fabs(after.bleu - before.bleu) >= BLEU_DIGIT;
-    if (by_bleu ? after.bleu < before.bleu : after.loss >= before.loss + LOSS_DIGIT) {
+    bool by_score = run->spec->validation.metric == METRIC_SCORE;
+    if (by_score  ? after.score <= before.score - LOSS_DIGIT
+        : by_bleu ? after.bleu < before.bleu
+                  : after.loss >= before.loss + LOSS_DIGIT) {
         report(run->observer, SNUG_EVENT_WARNING,
                "fine-tuning made the model worse on the validation data: %s. Keep the model that you started from, or "
                "try a lower --learning-rate, a shorter run or more data.",
-               by_bleu ? format_label("BLEU fell from %.2f to %.2f", before.bleu, after.bleu).text
-                       : format_label("the loss rose from %.4f to %.4f", before.loss, after.loss).text);
+               by_score ? format_label("the %s fell from %.4f to %.4f", score_name(run), before.score, after.score).text
+               : by_bleu ? format_label("BLEU fell from %.2f to %.2f", before.bleu, after.bleu).text
+                         : format_label("the loss rose from %.4f to %.4f", before.loss, after.loss).text);
     }
 }
 
@@ -91,11 +103,15 @@ bool outcome_report(const struct training *run, bool has_trained, struct validat
                  has_trained || step == 0 ? "Trained for" : "This run had already finished, after",
                  format_count(step).text, plural(step), format_count(record->tokens).text, training_epochs(run));
     append_scores(&text, baseline, chosen);
+    if (isfinite(chosen.score)) {
+        buffer_print(&text, "; the %s is %.4f", score_name(run), chosen.score);
+    }
     buffer_print(&text, "%s.\nThe model is in %s", has_score ? validation_overlap_text(run->validator).text : "",
                  run_path(run->validator->folder, RUN_MODEL_NAME).text);
     json_t *json = json_pack("{sssIsIso}", "event", "done", "step", (json_int_t)step, "tokens",
                              (json_int_t)record->tokens, "validation_loss", json_finite_or_null(chosen.loss));
-    bool ok = put_if_finite(json, "bleu", chosen.bleu, error) &&
+    bool ok = put_if_finite(json, "bleu", chosen.bleu, error) && put_if_finite(json, "score", chosen.score, error) &&
+              put_if_finite(json, "baseline_score", baseline.score, error) &&
               put_if_finite(json, "baseline_loss", baseline.loss, error) &&
               put_if_finite(json, "baseline_bleu", baseline.bleu, error) &&
               (!has_score || validation_put_overlap(run->validator, json, error));

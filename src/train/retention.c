@@ -89,7 +89,8 @@ static bool is_better_and_alone(const struct checkpoints *checkpoints, const cha
                            checkpoints->record->best.metric != METRIC_NONE &&
                            model_figure(manifest, "basis") != (double)checkpoints->record->best.basis;
     bool is_better = is_incomparable || model_figure(manifest, "validation_loss") < validation.loss - rounding ||
-                     model_figure(manifest, "bleu") > validation.bleu + rounding;
+                     model_figure(manifest, "bleu") > validation.bleu + rounding ||
+                     model_figure(manifest, "score") > validation.score + rounding;
     ok = ok && (!is_better || find_copy(checkpoints, manifest, &has_copy, error));
     *answer = is_better && !has_copy;
     json_decref(manifest);

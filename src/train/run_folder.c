@@ -8,9 +8,10 @@
 #include "infer/pretrained/checkpoint_names.h"
 
 /* The entries that a run replaces or writes into. TensorBoard's folder is not among them, since it only gains files. */
-static const char *const own_names[] = {RUN_FILE_NAME,   RUN_PLAN_NAME,        RUN_METRICS_NAME,     RUN_CHANGES_NAME,
-                                        RUN_INPUTS_NAME, RUN_DATA_NAME,        RUN_CHECKPOINTS_NAME, RUN_DAMAGED_NAME,
-                                        RUN_MODEL_NAME,  RUN_PREDICTIONS_NAME, RUN_JOURNAL_NAME};
+static const char *const own_names[] = {RUN_FILE_NAME,        RUN_PLAN_NAME,    RUN_METRICS_NAME,
+                                        RUN_CHANGES_NAME,     RUN_INPUTS_NAME,  RUN_DATA_NAME,
+                                        RUN_CHECKPOINTS_NAME, RUN_DAMAGED_NAME, RUN_MODEL_NAME,
+                                        RUN_PREDICTIONS_NAME, RUN_JOURNAL_NAME, RUN_REFERENCES_NAME};
 
 /* Finds out whether snug wrote the folder's run.yml. It fails only on an I/O error. */
 static bool check_run_file(const struct run_folder *folder, bool *is_ours, snug_error *error) {

@@ -14,6 +14,7 @@
 #define RUN_CHANGES_NAME "changes.jsonl"
 #define RUN_INPUTS_NAME "inputs.json"
 #define RUN_DAMAGED_NAME "damaged"
+#define RUN_REFERENCES_NAME "references.bin"
 #define RUN_PREDICTIONS_NAME "predictions"
 
 /* A zeroed run_folder is closed. */

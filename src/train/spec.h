@@ -17,7 +17,7 @@ struct optimizer_spec {
 };
 
 /* What the best checkpoint is chosen by. Checkpoints store these values, so their order must not change. */
-enum metric { METRIC_NONE, METRIC_LOSS, METRIC_BLEU, METRIC_CHRF, METRIC_COUNT };
+enum metric { METRIC_NONE, METRIC_LOSS, METRIC_BLEU, METRIC_CHRF, METRIC_SCORE, METRIC_COUNT };
 
 /* Which weights become the model of a finished run. */
 enum model_choice {

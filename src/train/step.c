@@ -3,9 +3,6 @@
 
 #include "train/divergence.h"
 
-/* The run ends if more updates than this in a row are not finite. */
-enum { MAX_SKIPPED = 2 };
-
 static bool supply_from_loader(struct update *update, snug_error *error) {
     struct training *run = update->context;
     struct update_extent *extent = &update->result.extent;
@@ -22,7 +19,8 @@ static bool supply_from_loader(struct update *update, snug_error *error) {
         if (!batching_admits(run->batching, *extent, example->targets)) {
             break;
         }
-        if (!update_add(update, example, error)) {
+        const int64_t index = run->batching->pairs ? batching_pair(run->batching, extent->first + extent->examples) : 0;
+        if (!update_add(update, example, index, error)) {
             return false;
         }
         loader_advance(run->loader);
@@ -56,7 +54,10 @@ bool step_make(struct training *run, double learning_rate, struct update_result 
                             .loss_scale = &record->loss_scale,
                             .step = record->step + 1,
                             .learning_rate = learning_rate,
-                            .expected_tokens = batching_expected_tokens(run->batching, record->examples),
+                            .expected_terms = run->validator->task->format.bundle_kind
+                                                  ? run->batching->examples
+                                                  : batching_expected_tokens(run->batching, record->examples),
+                            .objective = run->validator->objective,
                             .skips_dropout = training_epochs(run) < run->spec->optimizer.dropout_after,
                             .supply = supply_from_loader,
                             .context = run};

@@ -80,8 +80,10 @@ static void append_figure(struct buffer *summary, const char *tag, double figure
 }
 
 static void append_figures(struct buffer *summary, const json_t *line) {
-    static const char *const keys[] = {"loss",       "learning_rate", "grad_norm", "loss_scale",
-                                       "perplexity", "bleu",          "chrf"};
+    static const char *const keys[] = {
+        "loss", "learning_rate", "grad_norm",    "loss_scale",      "perplexity",   "bleu",
+        "chrf", "accuracy",      "macro_f1",     "micro_f1",        "pearson",      "rmse",
+        "mrr",  "recall_at_1",   "recall_at_10", "reward_accuracy", "reward_margin"};
     bool is_validation = json_text_is(line, "event", "eval") || json_text_is(line, "event", "baseline");
     const char *group = is_validation ? "validation" : "train";
     const json_t *corpora = json_object_get(line, "corpora");

@@ -12,10 +12,44 @@ enum { STEADY_UPDATES_TO_DOUBLE = 500, GENTLE_REDOS = 4 };
 /* Added to the gradient's norm when clipping, as in PyTorch's clip_grad_norm_. */
 static const double CLIP_EPSILON = 1e-6;
 
-bool update_add(struct update *update, const struct example *example, snug_error *error) {
+/* Bundles are only gathered, since the task may need all of them before it knows a gradient. */
+bool update_add(struct update *update, const struct example *example, int64_t index, snug_error *error) {
     struct update_extent *extent = &update->result.extent;
+    struct objective *objective = update->objective;
+    const int64_t number = extent->examples++;
+    struct example given = *example;
     extent->tokens += example->targets;
-    return engine_add_example(update->engine, example, extent->examples++, error);
+    if (objective->task->format.bundle_kind) {
+        update->terms++;
+        return objective_add(objective, example->sequence, index, error);
+    }
+    if (objective->task->rewrite) {
+        objective->task->rewrite(
+            objective, &given, random_key(update->optimizer->seed, RANDOM_MASKING, (uint64_t)(extent->first + number)));
+    }
+    update->terms += example_terms(&given);
+    return engine_add_example(update->engine, &given, number, error);
+}
+
+static bool gather_bundles(struct update *update, uint64_t dropout_key, snug_error *error) {
+    struct objective *objective = update->objective;
+    objective_reset(objective);
+    return update->supply(update, error) &&
+           (objective->task->want || (objective_run_forward(objective, SEGMENT_FORWARD, dropout_key, error) &&
+                                      objective->task->score_batch(objective, error)));
+}
+
+static bool supply_sequences(const struct update *update, snug_error *error) {
+    const struct objective *objective = update->objective;
+    bool ok = true;
+    for (int64_t item = 0; ok && item < objective->count; item++) {
+        const struct bundle bundle = objective_bundle(objective, item);
+        for (int i = 0; ok && i < bundle_sequence_count(&bundle); i++) {
+            const struct example example = objective_example(objective, item, i);
+            ok = engine_add_example(update->engine, &example, objective->items[item].first_sequence + i, error);
+        }
+    }
+    return ok;
 }
 
 static double scale_of(const struct update *update) {
@@ -26,17 +60,25 @@ static bool compute_gradient(struct update *update, bool diagnoses, snug_error *
     struct update_result *result = &update->result;
     uint64_t key = random_key(update->optimizer->seed, RANDOM_DROPOUT, (uint64_t)update->step);
     struct gradient_job job = {update->skips_dropout ? NO_DROPOUT : key,
-                               (float)(scale_of(update) / (double)update->expected_tokens), diagnoses};
+                               (float)(scale_of(update) / (double)update->expected_terms), diagnoses};
+    const struct task *task = update->objective->task;
+    const bool has_bundles = task->format.bundle_kind != NULL;
     struct gradient_sums sums;
     result->extent = (struct update_extent){0};
-    engine_begin_gradient(update->engine, job);
-    if (!engine_end_gradient(update->engine, update->supply(update, error), &sums, error)) {
+    update->terms = 0;
+    if (has_bundles && !gather_bundles(update, job.dropout_key, error)) {
         return false;
     }
-    double tokens = (double)result->extent.tokens;
-    update->gradient_scale = (double)update->expected_tokens / tokens / scale_of(update);
+    engine_begin_gradient(update->engine, job);
+    if (!engine_end_gradient(update->engine,
+                             has_bundles ? supply_sequences(update, error) : update->supply(update, error), &sums,
+                             error)) {
+        return false;
+    }
+    double terms = (double)update->terms;
+    update->gradient_scale = (double)update->expected_terms / terms / scale_of(update);
     result->loss_scale = scale_of(update);
-    result->loss = sums.loss / tokens;
+    result->loss = (has_bundles && !task->want ? update->objective->means[MEAN_LOSS].sum : sums.loss) / terms;
     result->gradient_norm = update->gradient_scale * sqrt(sums.squared_norm);
     result->fault = sums.fault;
     return true;

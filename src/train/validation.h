@@ -13,18 +13,23 @@ struct validator {
     const struct store *store;
     struct model_view model; /* the model; its tokenizers are loaded only if the task translates */
     const struct run_folder *folder;
-    int64_t targets;    /* target tokens to validate on: the spec's, or fewer to keep a deadline */
-    bool has_validated; /* the run has validated before, and has warned about the data then */
-    bool input_failed;  /* the last validation failed because its data could not be read */
+    struct objective *objective;
+    int64_t targets;          /* target tokens to validate on: the spec's, or fewer to keep a deadline */
+    bool has_validated;       /* the run has validated before, and has warned about the data then */
+    bool input_failed;        /* the last validation failed because its data could not be read */
+    struct path figures_text; /* the task's own figures in the last validation */
     struct buffer
         sets_text; /* a line for each corpus of the last validation, if there are several; the owner frees it */
 };
 
-/* Runs one validation, and adds its figures to `json`. Translations are saved as predictions/NAME.txt. Several corpora
- * are scored apart, and the result is the mean of their scores, weighted as they are in training. */
+/* Runs one validation, and adds its figures to `json`. Translations are saved as predictions/NAME.txt, and a
+ * classifier's confusion matrix and mistakes as predictions/NAME.json. Several corpora are scored apart, and the result
+ * is the mean of their scores, weighted as they are in training. */
 MUST_CHECK bool validator_run(struct validator *validator, const char *name, struct validation *result, json_t *json,
                               snug_error *error);
 
+/* Adds all validation bundles to the objective's tally. */
+MUST_CHECK bool validator_score_bundles(struct validator *validator, snug_error *error);
 /* Such as "validation loss 2.1000  perplexity 8.1662", followed by BLEU, chrF and the overlap if there are any, and by
  * the scores of the corpora in the last validation. */
 struct path validation_text(const struct validator *validator, struct validation validation);

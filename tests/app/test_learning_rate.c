@@ -3,7 +3,7 @@
 #include "support/pairs.h"
 
 static double rate_of(int width, struct lora lora) {
-    return default_learning_rate(&(struct model_config){.width = width, .lora = lora}, OPTIMIZER_ADAMW, false);
+    return default_learning_rate(&(struct model_config){.width = width, .lora = lora}, OPTIMIZER_ADAMW, false, 1);
 }
 
 TEST(the_default_rate_of_fine_tuning_falls_with_the_width) {

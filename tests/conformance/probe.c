@@ -110,7 +110,7 @@ static struct id_span take_ids(char ***words) {
 
 static void logits(char **words) {
     struct loaded_model model;
-    require(load_by_options(&model, options_with("generate", "model", *words++), NULL, &error));
+    require(load_by_options(&model, options_with("generate", "model", *words++), NULL, NULL, &error));
     struct id_span source = model.config.family->has_encoder ? take_ids(&words) : (struct id_span){0};
     float *row = memory_allocate(model.config.vocabulary, sizeof(float), &error);
     require(row != NULL);

@@ -146,7 +146,8 @@ TEST(only_new_tokens_are_run_and_they_give_the_logits_of_a_fresh_run) {
     snug_options resolved = *options;
     struct loaded_model model;
     struct conversation conversation;
-    assert_ok(load_by_options(&model, &resolved, NULL, &failure) && conversation_open(&conversation, &model, &failure));
+    assert_ok(load_by_options(&model, &resolved, NULL, NULL, &failure) &&
+              conversation_open(&conversation, &model, &failure));
     const struct generation_spec spec = resolve_generation(&resolved);
     assert_ok(conversation_answer(&conversation, questions[1], &spec, NULL, &failure));
     struct path first_turn = path_format("%s", conversation_json(&conversation, &failure));

@@ -47,7 +47,10 @@ static bool is_spoiled(const struct match *match, int value) {
 }
 
 static void compare_outputs(struct match *match, const struct op *op) {
-    for (int operand = 0; operand < (op->kind == OP_HEAD_LOSS ? HEAD_DX : OPERAND_SCRATCH); operand++) {
+    const int first_gradient = op->kind == OP_HEAD_LOSS     ? HEAD_DX
+                               : op->kind == OP_OUTPUT_LOSS ? OUTPUT_LOSS_DX
+                                                            : OPERAND_SCRATCH;
+    for (int operand = 0; operand < first_gradient; operand++) {
         if (!(op_access(op, operand) & ACCESS_WRITE) || is_spoiled(match, op->operands[operand].value)) {
             continue;
         }
@@ -71,7 +74,7 @@ static void compare_outputs(struct match *match, const struct op *op) {
 }
 
 static bool ends_loss(const struct op *op) {
-    return op->kind == OP_HEAD_LOSS ||
+    return op->kind == OP_HEAD_LOSS || op->kind == OP_OUTPUT_LOSS ||
            (op->kind == OP_LOG_SUM_EXP && op->first_row + op->operands[SLICED_LOGITS].columns == op->vocabulary);
 }
 
@@ -95,9 +98,10 @@ static double loss_along(struct match *match, int weight, const float *direction
     run_reference(match, SEGMENT_TRAIN);
     case_run_read(&match->run, weight, values);
     int losses = match->program->segments[SEGMENT_TRAIN].ports[PORT_RESULT];
+    int weights = match->program->segments[SEGMENT_TRAIN].ports[PORT_TARGET_WEIGHTS];
     double loss = 0;
     for (int64_t i = 0; i < case_run_elements(&match->run, losses); i++) {
-        loss += match->reference.values[losses][i];
+        loss += match->reference.values[losses][i] * (weights ? match->reference.values[weights][i] : 1);
     }
     return loss * match->reference.state.loss_scale;
 }

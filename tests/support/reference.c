@@ -102,6 +102,7 @@ static double activate(struct step step, double x) {
     return step.op->activation == ACTIVATION_GELU_TANH ? gelu(x)
            : step.op->activation == ACTIVATION_GELU    ? x / 2 * (1 + erf(x / M_SQRT2))
            : step.op->activation == ACTIVATION_RELU    ? fmax(x, 0)
+           : step.op->activation == ACTIVATION_TANH    ? tanh(x)
            : step.op->activation == ACTIVATION_SILU    ? x / (1 + exp(-x))
                                                        : x;
 }
@@ -175,6 +176,10 @@ static void attend(struct step step, int64_t row, int64_t head, int64_t span, in
     const double *extent = at(step, ATTENTION_SPANS, span, 0);
     int64_t position = row - (int64_t)(extent[SPAN_FIRST_QUERY] + extent[SPAN_QUERIES] - extent[SPAN_KEYS]);
     int64_t first = step.op->window ? max64(keys - step.op->window, 0) : 0;
+    if (step.op->window && !step.op->is_causal) {
+        first = max64(position - step.op->window / 2, 0);
+        keys = min64(keys, position + step.op->window / 2 + 1);
+    }
     for (int64_t key = first; key < keys; key++) {
         scores[key] = step.op->scale * dot(at(step, ATTENTION_Q, row, head * size),
                                            at(step, ATTENTION_K, key_row(step, span, key), shared), 1, size) +
@@ -252,6 +257,37 @@ static void sliced_log_sum_exp(struct step step) {
             kept[STATISTIC_MAXIMUM] = maximum;
         }
         *at(step, SLICED_OUT, r, 0) = kept[STATISTIC_MAXIMUM] + log(kept[STATISTIC_SUM]) - kept[STATISTIC_EXPECTED];
+    }
+}
+
+static void mean_pool(struct step step) {
+    for (int64_t s = 0; s < rows(step, POOL_SPANS); s++) {
+        const double *span = at(step, POOL_SPANS, s, 0);
+        for (int64_t c = 0; c < columns(step, POOL_X); c++) {
+            *at(step, POOL_OUT, s, c) = 0;
+            for (int64_t r = 0; r < (int64_t)span[SPAN_QUERIES]; r++) {
+                *at(step, POOL_OUT, s, c) +=
+                    *at(step, POOL_X, (int64_t)span[SPAN_FIRST_QUERY] + r, c) / span[SPAN_QUERIES];
+            }
+        }
+    }
+}
+
+static void loss_of_outputs(struct step step) {
+    const int64_t count = columns(step, OUTPUT_LOSS_X);
+    const enum output_loss kind = step.op->loss;
+    for (int64_t r = 0; r < rows(step, OUTPUT_LOSS_X); r++) {
+        const double *x = at(step, OUTPUT_LOSS_X, r, 0);
+        const double *y = at(step, OUTPUT_LOSS_WANTED, r, 0);
+        double loss = 0;
+        for (int64_t c = 0; c < count; c++) {
+            const double p = 1 / (1 + exp(-x[c]));
+            loss += kind == LOSS_CROSS_ENTROPY ? -y[c] * (x[c] - log_sum_exp(x, count))
+                    : kind == LOSS_BINARY      ? -(y[c] * log(p) + (1 - y[c]) * log(1 - p)) / (double)count
+                    : kind == LOSS_SQUARED     ? pow(x[c] - y[c], 2) / (double)count
+                                               : x[c] * y[c];
+        }
+        *at(step, OUTPUT_LOSS_LOSSES, r, 0) = loss;
     }
 }
 
@@ -417,6 +453,8 @@ void reference_run(const struct reference *reference, const struct op *op) {
         [OP_ROTATE] = rotate,
         [OP_ATTENTION] = attention,
         [OP_HEAD_LOSS] = head_loss,
+        [OP_MEAN_POOL] = mean_pool,
+        [OP_OUTPUT_LOSS] = loss_of_outputs,
         [OP_LOG_SUM_EXP] = sliced_log_sum_exp,
         [OP_SET_COLUMNS] = set_columns,
         [OP_CACHE_APPEND] = cache_append,

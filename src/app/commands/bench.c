@@ -2,6 +2,7 @@
 #include "app/planning/forecast.h"
 #include "app/planning/profile.h"
 #include "app/run/launch.h"
+#include "app/spec/classifier.h"
 #include "app/spec/optimizer.h"
 #include "base/event.h"
 #include "base/memory.h"
@@ -16,7 +17,8 @@ static const double DEFAULT_SECONDS = 10;
 struct bench {
     struct settings settings;
     struct engine engine;
-    int32_t *ids; /* [context + 1] */
+    struct objective objective;
+    int32_t *ids; /* [bundle_capacity] */
     struct loss_scale loss_scale;
     int64_t updates;
     /* Over the updates that are timed: */
@@ -42,13 +44,30 @@ static struct example make_example(const struct bench *bench, uint64_t key) {
         {bench->ids, model->family->has_encoder ? length : 0}, {bench->ids, length + 1}, targets, request->masks_loss};
 }
 
+/* A bundle has no labels, and its sequences are cut from one run of random ids. */
+static struct example make_bundle(const struct bench *bench, uint64_t key) {
+    const struct task *task = bench->settings.task;
+    const int64_t length = bench->settings.run_plan.request.typical_length + task->format.is_marked;
+    const int64_t tokens = task->min_sequences * length;
+    for (int i = 0; i < BUNDLE_HEADER; i++) {
+        bench->ids[i] = i < task->min_sequences ? (int32_t)length : 0;
+    }
+    for (int64_t i = 0; i < tokens; i++) {
+        const int32_t id = (int32_t)(random_at(key, (uint64_t)i) % (uint64_t)bench->settings.config.vocabulary);
+        bench->ids[BUNDLE_HEADER + i] = task->format.is_marked ? id << MARK_BITS | MARK_SCORED : id;
+    }
+    return (struct example){.sequence = {bench->ids, BUNDLE_HEADER + tokens},
+                            .targets = tokens - task->min_sequences * task->format.is_marked};
+}
+
 static bool supply_at_random(struct update *update, snug_error *error) {
+    const struct bench *bench = update->context;
     const struct update_extent *extent = &update->result.extent;
     bool ok = may_continue(update->observer, error);
-    while (ok && extent->tokens < update->expected_tokens) {
-        struct example example =
-            make_example(update->context, random_at((uint64_t)update->step, (uint64_t)extent->examples));
-        ok = update_add(update, &example, error);
+    while (ok && extent->tokens < bench->settings.run_plan.request.tokens) {
+        struct example example = (bench->settings.task->format.bundle_kind ? make_bundle : make_example)(
+            bench, random_at((uint64_t)update->step, (uint64_t)extent->examples));
+        ok = update_add(update, &example, 0, error);
     }
     return ok;
 }
@@ -66,7 +85,9 @@ static bool time_update(struct bench *bench, const snug_observer *observer, snug
                             .loss_scale = &bench->loss_scale,
                             .step = ++bench->updates,
                             .learning_rate = optimizer.learning_rate,
-                            .expected_tokens = run_plan->request.tokens,
+                            .expected_terms = bench->settings.task->format.bundle_kind ? run_plan->batch_examples
+                                                                                       : run_plan->request.tokens,
+                            .objective = &bench->objective,
                             .supply = supply_at_random,
                             .context = bench};
     if (options->profile.integer && bench->updates <= 2) {
@@ -124,8 +145,11 @@ static bool run_bench(struct bench *bench, struct ranks *ranks, const snug_obser
     const struct run_plan *run_plan = &bench->settings.run_plan;
     const struct option *steps = &bench->settings.options.steps;
     memory_trim();
-    bench->ids = memory_allocate(run_plan->request.context + 1, sizeof *bench->ids, error);
-    if (!bench->ids || !launch_engine(&bench->engine, ranks, run_plan, observer, error)) {
+    bench->ids = memory_allocate(bundle_capacity(run_plan->request.context), sizeof *bench->ids, error);
+    bench->objective = settings_objective(&bench->settings, &bench->engine.feed);
+    bench->objective.mask_tokens.vocabulary = bench->settings.config.vocabulary;
+    if (!bench->ids || !objective_open(&bench->objective, error) ||
+        !launch_engine(&bench->engine, ranks, run_plan, observer, error)) {
         return false;
     }
     report(observer, SNUG_EVENT_PROGRESS, "Making random weights");
@@ -153,12 +177,13 @@ static bool measure(struct ranks *ranks, const void *context, const snug_observe
     struct run_plan *run_plan = &bench.settings.run_plan;
     bool ok =
         settings_resolve(&bench.settings, options, ranks, true, NEED_CONFIGURATION, observer, error) &&
-        run_plan_require_fit(run_plan, error) &&
+        classifier_read_labels(&bench.settings, error) && run_plan_require_fit(run_plan, error) &&
         (!run_plan->parallel || !options->profile.integer ||
          FAIL(error, SNUG_INVALID, "--profile times the ops of one device. Name one --device, and use no mpirun.")) &&
         forecast_report(&bench.settings, &(struct forecast){UPDATES_UNTIMED}, NULL, error) &&
         launch_check_device(run_plan, observer, error) && run_bench(&bench, ranks, observer, error);
     memory_free(bench.ids);
+    objective_close(&bench.objective);
     engine_close(&bench.engine);
     settings_free(&bench.settings);
     return ok;

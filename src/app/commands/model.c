@@ -1,8 +1,9 @@
-/* The commands that use a trained model: generate, translate and eval. Each loads the model, makes one call on it and
- * frees it. A snug_model keeps it loaded for many calls, or for a chat. */
+/* The commands that use a trained model: generate, translate, classify, embed and eval. Each loads the model, makes one
+ * call on it and frees it. A snug_model keeps it loaded for many calls, or for a chat. */
 #include "app/run/resume.h"
 #include "app/spec/decoding.h"
 #include "app/spec/reading.h"
+#include "app/spec/task_choice.h"
 #include "base/memory.h"
 #include "infer/conversation.h"
 #include "os/thread.h"
@@ -26,11 +27,14 @@ static bool call(struct loaded_model *model, const snug_options *options, const 
         return infer_translate(model, &search, &options->source.texts, option_text(&options->encoding), observer,
                                error);
     }
-    const struct task *task =
-        task_choose((struct task_clues){model->config.family->has_encoder, options_name_answers(options)});
+    if (options->command & (COMMAND_CLASSIFY | COMMAND_EMBED)) {
+        return infer_pool_lines(model, &options->source.texts, option_text(&options->encoding), observer, error);
+    }
+    const struct task *task = task_of_options(options, &model->config, false);
     const struct read_settings reading =
         reading_for_task(options, task, run_plan_spare_host_bytes(&model->run_plan), observer);
-    return infer_evaluate(model, &search, inputs, &reading, error);
+    return task->output ? infer_evaluate_pooled(model, inputs, &reading, error)
+                        : infer_evaluate(model, &search, inputs, &reading, error);
 }
 
 static bool list_evaluated(struct inputs *inputs, const snug_options *options, snug_error *error) {
@@ -46,9 +50,11 @@ static snug_status call_once(enum command command, const snug_options *options, 
     snug_options resolved = *options;
     struct loaded_model model = {0};
     struct inputs inputs = {0};
+    struct found_fields found = {0};
     bool ok = options_require(options, command, error) &&
               (command != COMMAND_EVAL || list_evaluated(&inputs, options, error)) &&
-              load_by_options(&model, &resolved, observer, error) && call(&model, &resolved, &inputs, observer, error);
+              load_by_options(&model, &resolved, &found, observer, error) &&
+              call(&model, &resolved, &inputs, observer, error);
     loaded_model_close(&model);
     inputs_free(&inputs);
     return status_of(ok, error);
@@ -62,15 +68,25 @@ snug_status snug_translate(const snug_options *options, const snug_observer *obs
     return call_once(COMMAND_TRANSLATE, options, observer, error);
 }
 
+snug_status snug_classify(const snug_options *options, const snug_observer *observer, snug_error *error) {
+    return call_once(COMMAND_CLASSIFY, options, observer, error);
+}
+
+snug_status snug_embed(const snug_options *options, const snug_observer *observer, snug_error *error) {
+    return call_once(COMMAND_EMBED, options, observer, error);
+}
+
 snug_status snug_eval(const snug_options *options, const snug_observer *observer, snug_error *error) {
     return call_once(COMMAND_EVAL, options, observer, error);
 }
 
 snug_model *snug_model_load(const snug_options *options, const snug_observer *observer, snug_error *error) {
-    if (!(options->command & (COMMAND_GENERATE | COMMAND_CHAT | COMMAND_TRANSLATE))) {
-        error_set(error, SNUG_INVALID,
-                  "a model is loaded with options for generate, chat or translate, and these are for %s.",
-                  options->command_name);
+    if (!(options->command &
+          (COMMAND_GENERATE | COMMAND_CHAT | COMMAND_TRANSLATE | COMMAND_CLASSIFY | COMMAND_EMBED))) {
+        error_set(
+            error, SNUG_INVALID,
+            "a model is loaded with options for generate, chat, translate, classify or embed, and these are for %s.",
+            options->command_name);
         return NULL;
     }
     snug_model *model = memory_allocate(1, sizeof *model, error);
@@ -79,7 +95,7 @@ snug_model *snug_model_load(const snug_options *options, const snug_observer *ob
         /* A CPU device pins the thread that opens it, and the caller's thread must not stay pinned between calls. */
         const struct affinity affinity = thread_affinity();
         model->resolved = *model->given;
-        ok = load_by_options(&model->loaded, &model->resolved, observer, error) &&
+        ok = load_by_options(&model->loaded, &model->resolved, NULL, observer, error) &&
              (options->command != COMMAND_CHAT || conversation_open(&model->conversation, &model->loaded, error));
         model->loaded.engine.observer = NULL;
         thread_set_affinity(pthread_self(), affinity);
@@ -152,6 +168,16 @@ snug_status snug_model_generate(snug_model *model, const snug_options *options, 
 snug_status snug_model_translate(snug_model *model, const snug_options *options, const snug_observer *observer,
                                  snug_error *error) {
     return call_loaded(COMMAND_TRANSLATE, model, options, observer, error);
+}
+
+snug_status snug_model_classify(snug_model *model, const snug_options *options, const snug_observer *observer,
+                                snug_error *error) {
+    return call_loaded(COMMAND_CLASSIFY, model, options, observer, error);
+}
+
+snug_status snug_model_embed(snug_model *model, const snug_options *options, const snug_observer *observer,
+                             snug_error *error) {
+    return call_loaded(COMMAND_EMBED, model, options, observer, error);
 }
 
 snug_status snug_model_chat(snug_model *model, const snug_options *options, const char *message,

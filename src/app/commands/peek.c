@@ -110,11 +110,16 @@ static bool peek_records(struct peeking *peeking, snug_options options, snug_err
                     "--chat-template, --template-args, --add-tokens and --context shape the examples of a model. Give "
                     "--model or --tokenizer too.");
     }
-    if (options.chat.given && !resolve_kind_of_data(&options, false, NULL, error)) {
+    const snug_options data = options;
+    struct found_fields found = {0};
+    options.chat.integer |= options.task.integer == TASK_CHAT;
+    if (!resolve_pooled_fields(&options, &data, NULL, &found, error) ||
+        (options.chat.given && !resolve_kind_of_data(&options, false, NULL, error))) {
         return false;
     }
     struct read_settings reading = reading_of(&options, 0, peeking->display.observer);
     reading.conversations = reading.conversations ? reading.conversations : CONVERSATIONS_FOUND;
+    reading.takes_preferences |= reading.conversations == CONVERSATIONS_FOUND;
     return peek(peeking, &options, &reading, 0, error);
 }
 

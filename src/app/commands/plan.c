@@ -2,6 +2,7 @@
 #include "app/planning/comparison.h"
 #include "app/run/launch.h"
 #include "app/run/recording.h"
+#include "app/spec/classifier.h"
 #include "base/observer.h"
 #include "runtime/hardware/catalogue.h"
 
@@ -10,7 +11,8 @@
 /* Plans for one machine: this computer or, if `ranks` is NULL, the one that --hardware and --host describe. */
 static bool plan_one(struct ranks *ranks, const void *options, const snug_observer *observer, snug_error *error) {
     struct settings settings;
-    bool ok = settings_resolve(&settings, options, ranks, true, NEED_CONFIGURATION, observer, error);
+    bool ok = settings_resolve(&settings, options, ranks, true, NEED_CONFIGURATION, observer, error) &&
+              classifier_read_labels(&settings, error);
     if (ok) {
         const struct forecast forecast = forecast_length(&settings, observer);
         ok = forecast_report(&settings, &forecast, NULL, error) && run_plan_require_fit(&settings.run_plan, error);
@@ -26,7 +28,8 @@ static bool add_machine(struct comparison *comparison, json_t *lines, const snug
     snug_options own = *options;
     own.hardware.texts = (struct names){options->hardware.texts.items + index, 1};
     own.price.real = options->price.texts.count > 1 ? option_real_at(&options->price, index) : options->price.real;
-    bool ok = settings_resolve(&settings, &own, NULL, false, NEED_CONFIGURATION, observer, error);
+    bool ok = settings_resolve(&settings, &own, NULL, false, NEED_CONFIGURATION, observer, error) &&
+              classifier_read_labels(&settings, error);
     const char *hardware = settings.run_plan.machine.hardware.text;
     if (ok) {
         const struct forecast forecast = forecast_length(&settings, comparison_has_plan(comparison) ? NULL : observer);

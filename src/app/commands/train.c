@@ -7,15 +7,19 @@
 #include "app/run/launch.h"
 #include "app/run/preflight.h"
 #include "app/run/recording.h"
+#include "app/spec/classifier.h"
 #include "app/spec/training.h"
 #include "app/spec/vocabulary.h"
 #include "base/memory.h"
 #include "base/observer.h"
+#include "data/store/label_summary.h"
 #include "data/store/pairs.h"
 #include "os/system.h"
 #include "train/averaging.h"
 #include "train/loop.h"
+#include "train/reference_pass.h"
 #include "train/retention.h"
+#include "train/step.h"
 
 /* Owns the parts of the run for as long as the command lasts. The struct is private to this file: other modules are
  * given only the parts that they need. */
@@ -34,6 +38,9 @@ struct run {
     struct journal journal;
     struct engine engine;
     struct loader *loader;
+    struct references references;
+    struct objective objective;
+    struct validator validator;
 };
 
 static bool resolve(struct run *run, struct ranks *ranks, snug_error *error) {
@@ -107,6 +114,14 @@ static bool complete_spec(struct run *run, snug_error *error) {
     if (size.targets <= 0) {
         return FAIL(error, SNUG_INVALID, "%s does not say how many tokens its pairs have.", run->store.path.text);
     }
+    if (settings->task->format.has_labels &&
+        !(classifier_take_labels(settings, json_object_get(store_summary(&run->store), LABELS_KEY), error) &&
+          run_plan_require_fit(&settings->run_plan, error))) {
+        return false;
+    }
+    if (settings->task->purpose) {
+        report(run->observer, SNUG_EVENT_NOTE, "Task     %s: %s", settings->task->name, settings->task->purpose);
+    }
     report(run->observer, SNUG_EVENT_NOTE, "Data     %s",
            settings->task->describe(&run->store, &settings->config, valid_targets).text);
     mix_report(&run->store, &size, settings->options.context.integer, run->observer);
@@ -150,20 +165,62 @@ static bool open_devices(struct run *run, struct ranks *ranks, snug_error *error
     return run->loader && launch_engine(&run->engine, ranks, run_plan, run->journal.outer, error);
 }
 
+static bool open_objective(struct run *run, snug_error *error) {
+    const struct settings *settings = &run->settings;
+    run->objective = settings_objective(settings, &run->engine.feed);
+    run->objective.references = &run->references;
+    run->validator = (struct validator){
+        .spec = &run->spec.validation,
+        .task = settings->task,
+        .store = &run->store,
+        .model = {&run->engine.feed, &settings->run_plan.request, &settings->config, &run->tokenizers},
+        .folder = &run->folder,
+        .objective = &run->objective,
+        .targets = run->spec.validation.targets,
+        .has_validated = run->metrics.validated_step >= 0};
+    return objective_open(&run->objective, error);
+}
+
+/* The references depend on the data, the starting weights and their type. */
+static bool open_references(struct run *run, const struct reference_pass *pass, bool *are_missing, snug_error *error) {
+    const struct settings *settings = &run->settings;
+    const struct path identity =
+        path_format("%s %s %d", store_digest(&run->store), json_text_or(run->recording.contents, "model", ""),
+                    (int)settings->options.quantize.integer);
+    const bool is_original = !path_is_inside(
+        settings->model.adapter.text[0] ? settings->model.adapter.text : settings->model.folder.text, run->folder.path);
+    return references_open(&run->references, run_path(&run->folder, RUN_REFERENCES_NAME).text,
+                           store_pair_count(&run->store) + store_validation_pairs(&run->store),
+                           hash_bytes(identity.text, (int64_t)strlen(identity.text)), error) &&
+           reference_pass_is_needed(pass, are_missing, error) &&
+           (!*are_missing || is_original || run->record.step == 0 ||
+            FAIL(error, SNUG_INVALID,
+                 "the run needs more scores of the model that it began from. Name that model with --model."));
+}
+
 static bool load_weights(struct run *run, const char *checkpoint, snug_error *error) {
     const struct model_config *config = &run->settings.config;
     const struct trained_model *model = &run->settings.model;
+    const int64_t steps = run->spec.schedule.steps;
+    const struct reference_pass pass = {&run->validator, &run->batching, run->record.examples,
+                                        steps < 0 ? steps : max64(steps - run->record.step, 0) + MAX_SKIPPED};
     int64_t seed = run->spec.optimizer.seed;
     bool resumes = checkpoint[0];
+    bool lacks_references = false;
     if (resumes) {
         report(run->observer, SNUG_EVENT_NOTE, "Resuming from %s.", checkpoint);
     }
-    if (!model->weights.text[0] || (resumes && config->lora.rank == 0)) {
-        weights_initialize(run->checkpoints.weights, seed, resumes ? ORIGIN_FORMULA : ORIGIN_MODEL);
+    if (run->settings.task->has_reference && !open_references(run, &pass, &lacks_references, error)) {
+        return false;
+    }
+    const bool needs_start = !resumes || lacks_references;
+    if (!model->weights.text[0] || (!needs_start && config->lora.rank == 0)) {
+        weights_initialize(run->checkpoints.weights, seed, needs_start ? ORIGIN_MODEL : ORIGIN_FORMULA);
     } else if (!trained_model_load(model, run->checkpoints.weights, config, seed, run->observer, error)) {
         return false;
     }
-    return !resumes || checkpoint_load(&run->checkpoints, checkpoint, error);
+    return (!lacks_references || reference_pass_run(&pass, error)) &&
+           (!resumes || checkpoint_load(&run->checkpoints, checkpoint, error));
 }
 
 static bool start(struct run *run, struct ranks *ranks, snug_error *error) {
@@ -181,7 +238,7 @@ static bool start(struct run *run, struct ranks *ranks, snug_error *error) {
     bool ok = resolve(run, ranks, error) && warn_of_foreign_tokenizer(&run->settings, error) &&
               open_files(run, &found, error) && complete_spec(run, error) &&
               retention_mark_base(&run->checkpoints, error) && check_room(&run->settings, &run->checkpoints, error) &&
-              announce(run, &found, error) && open_devices(run, ranks, error) &&
+              announce(run, &found, error) && open_devices(run, ranks, error) && open_objective(run, error) &&
               load_weights(run, found.path.text, error);
     found_checkpoint_free(&found);
     return ok;
@@ -189,14 +246,6 @@ static bool start(struct run *run, struct ranks *ranks, snug_error *error) {
 
 static bool run_loop(struct run *run, double command_began_at, snug_error *error) {
     const struct settings *settings = &run->settings;
-    struct validator validator = {
-        .spec = &run->spec.validation,
-        .task = settings->task,
-        .store = &run->store,
-        .model = {&run->engine.feed, &settings->run_plan.request, &settings->config, &run->tokenizers},
-        .folder = &run->folder,
-        .targets = run->spec.validation.targets,
-        .has_validated = run->metrics.validated_step >= 0};
     struct training training = {.spec = &run->spec,
                                 .run_plan = &settings->run_plan,
                                 .batching = &run->batching,
@@ -204,15 +253,13 @@ static bool run_loop(struct run *run, double command_began_at, snug_error *error
                                 .loader = run->loader,
                                 .record = &run->record,
                                 .checkpoints = &run->checkpoints,
-                                .validator = &validator,
+                                .validator = &run->validator,
                                 .metrics = &run->metrics,
                                 .journal = &run->journal,
                                 .observer = run->observer,
                                 .hooks = {recording_write_all, recording_write_ending, &run->recording},
                                 .started_at = command_began_at - run->record.seconds};
-    bool ok = train_loop(&training, error);
-    buffer_free(&validator.sets_text);
-    return ok;
+    return train_loop(&training, error);
 }
 
 static bool train(struct ranks *ranks, const void *options, const snug_observer *observer, snug_error *error) {
@@ -223,6 +270,9 @@ static bool train(struct ranks *ranks, const void *options, const snug_observer 
         recording_open(&run.recording, options, error) && start(&run, ranks, error) && run_loop(&run, began_at, error);
     /* If training has failed, that error is reported, and not one in writing the journal. */
     ok = journal_end(&run.journal, status_of(ok, error), error->message, ok ? error : &(snug_error){0}) && ok;
+    buffer_free(&run.validator.sets_text);
+    objective_close(&run.objective);
+    references_close(&run.references);
     loader_free(run.loader);
     engine_close(&run.engine);
     metrics_close(&run.metrics);

@@ -260,8 +260,12 @@ snug_status snug_export(const snug_options *options, const snug_observer *observ
     struct target target;
     struct exporter exporter = {0};
     int64_t bytes = 0;
-    bool ok = resolve_target(&target, options, error) &&
-              exporter_open(&exporter, option_text(&options->model), observer, error);
+    bool ok =
+        resolve_target(&target, options, error) &&
+        exporter_open(&exporter, option_text(&options->model), observer, error) &&
+        (target.format == EXPORT_FOLDER || model_writes_text(&exporter.merged.config) ||
+         FAIL(error, SNUG_INVALID,
+              "an encoder, a classifier or an embedding model is exported only for transformers. Give --format hf."));
     if (ok) {
         choose_precision(&exporter, &target, options->stored_precision.integer);
         note_text_only(&exporter.merged);

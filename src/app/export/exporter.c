@@ -4,7 +4,9 @@
 #include "data/template/sources.h"
 #include "infer/inference.h"
 #include "infer/pretrained/model_folder.h"
+#include "infer/pretrained/sentence_modules.h"
 #include "models/formats/precision.h"
+#include "os/folder.h"
 
 static bool find_own_type(struct exporter *exporter, snug_error *error) {
     enum stored_type stored = STORED_F32;
@@ -36,7 +38,11 @@ bool exporter_open(struct exporter *exporter, const char *name, const snug_obser
     exporter->tokenizer_path = trained_model_tokenizer(model);
     const char *path = exporter->tokenizer_path.text;
     const struct tokenizer *target = &exporter->tokenizers.target;
-    return generation_config_read(&exporter->generation, model, &config, error) &&
+    const bool embeds = config.head.output == OUTPUT_EMBEDDING ||
+                        (config.family->is_bidirectional && config.head.output == OUTPUT_TOKENS &&
+                         folder_contains(model->folder.text, MODULES_NAME));
+    return (!embeds || trained_model_use_for_embedding(model, &config, observer, error)) &&
+           generation_config_read(&exporter->generation, model, &config, error) &&
            trained_model_read_companions(model, path, error) && tokenizers_load(&exporter->tokenizers, path, error) &&
            bind_tokenizers(&config, &exporter->tokenizers, path, error) &&
            generation_config_bind(&exporter->generation, target, &config, error) &&

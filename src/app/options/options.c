@@ -21,6 +21,8 @@ static const struct {
                 {"eval", COMMAND_EVAL},
                 {"generate", COMMAND_GENERATE},
                 {"translate", COMMAND_TRANSLATE},
+                {"classify", COMMAND_CLASSIFY},
+                {"embed", COMMAND_EMBED},
                 {"score", COMMAND_SCORE},
                 {"import", COMMAND_IMPORT},
                 {"export", COMMAND_EXPORT},

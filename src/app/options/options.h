@@ -24,7 +24,9 @@ enum command {
     COMMAND_BENCH = 2048, /* marks the extra options of snug bench, whose own `command` is COMMAND_TRAIN */
     COMMAND_REPORT = 4096,
     COMMAND_CHAT = 8192,
-    ANY_COMMAND = 16383,
+    COMMAND_CLASSIFY = 16384,
+    COMMAND_EMBED = 32768,
+    ANY_COMMAND = 65535,
 };
 
 /* The value of one option. Its `enum option_type` says which field holds the value. */
@@ -49,6 +51,7 @@ struct snug_options {
         encoding;
     struct option corpora, clean, flagged, source_language, target_language, data_kind, bad_records, alignment, all,
         chat, chat_template, template_args, system;
+    struct option task, label_field, label_type, negative_field, head_rate_factor, dpo_beta;
     struct option tokenizer, add_tokens, source_vocabulary, target_vocabulary, source_tokenization, target_tokenization;
     struct option valid, valid_source, valid_target, valid_share, eval_every, best, patience, min_improvement;
     struct option batch_tokens, batch_examples, optimizer, beta1, beta2, learning_rate, schedule, warmup, weight_decay;
@@ -65,6 +68,7 @@ struct snug_options {
 };
 
 /* The values of some OPTION_CHOICE options, in the order of their words in the table. */
+enum { TASK_AUTO, TASK_TEXT, TASK_PAIRS, TASK_CHAT, TASK_CLASSIFY, TASK_EMBED, TASK_DPO };
 enum { PRECISION_AUTO, PRECISION_FP32, PRECISION_BF16, PRECISION_FP16, PRECISION_INT8 };
 enum { QUANTIZE_NONE, QUANTIZE_INT8, QUANTIZE_NF4 };
 enum { EMBEDDINGS_AUTO, EMBEDDINGS_NONE, EMBEDDINGS_INT8, EMBEDDINGS_NF4 };

@@ -26,7 +26,9 @@ enum {
     REPORT = COMMAND_REPORT,
     CHAT = COMMAND_CHAT,
     SAMPLERS = GENERATE | CHAT,
-    MODELS = TRAIN | EVAL | SAMPLERS | TRANSLATE,
+    POOLERS = COMMAND_CLASSIFY | COMMAND_EMBED,
+    WRITERS = TRAIN | EVAL | SAMPLERS | TRANSLATE,
+    MODELS = WRITERS | POOLERS,
     PAIRS = TRAIN | EVAL | PEEK,
     SEARCHES = TRAIN | EVAL | TRANSLATE,
     READERS = TRAIN | EVAL | PEEK | TOKENIZE,
@@ -50,6 +52,9 @@ const struct option_row option_table[] = {
     {"model", FIELD(model), OPTION_PATH_OR_HUB, MODELS | PEEK | EXPORT, "DIR", .resume = RESUME_SAME_CONTENT, EXCLUSIVE_MODEL,
      .help = "A pretrained model or a LoRA adapter, to fine-tune or to use: a folder as transformers or PEFT saves it, "
      "or org/name on the Hugging Face hub, with @REVISION for a branch, tag or commit."},
+    {"task", FIELD(task), OPTION_CHOICE, PAIRS, "auto|text|pairs|chat|classify|embed|dpo", "auto", .help = "What the "
+     "model learns: plain text, which for an encoder is masked language modelling; the targets of pairs; the answers of "
+     "chats; labels; embeddings; or preferences, by DPO. By default it follows from the model and the records."},
     {"context", FIELD(context), OPTION_INTEGER, MODELS | PEEK, "N", "auto", 1, MAX_CONTEXT, .help = "The maximum sequence "
      "length in tokens; for pairs, of each side. By default the model's own, up to 2,048. eval and translate use the "
      "length that the model was trained with."},
@@ -79,8 +84,8 @@ const struct option_row option_table[] = {
      .help = "The dataset: text, CSV, TSV, JSON, JSON Lines, Parquet or TMX files, plain or compressed with gzip, bzip2, "
      "zstd or xz; folders or zip archives of such files; or - for standard input. Training also takes the token store "
      "that snug prepare wrote."},
-    {"source", FIELD(source), OPTION_PATHS, PAIRS | TRANSLATE, "FILE...", .resume = RESUME_SAME_CONTENT, EXCLUSIVE_DATA,
-     .is_side = true, .help = "Source sentences for translation, one per line."},
+    {"source", FIELD(source), OPTION_PATHS, PAIRS | TRANSLATE | POOLERS, "FILE...", .resume = RESUME_SAME_CONTENT, EXCLUSIVE_DATA,
+     .is_side = true, .help = "Source sentences for translation, or texts to classify or embed, one per line."},
     {"target", FIELD(target), OPTION_PATHS, PAIRS, "FILE...", .resume = RESUME_SAME_CONTENT, EXCLUSIVE_DATA,
      .is_side = true, .help = "The translations of --source, file for file and line for line. In snug eval, one source "
      "file may have several, as references."},
@@ -102,7 +107,16 @@ const struct option_row option_table[] = {
      "three."},
     {"target-field", FIELD(target_field), OPTION_TEXT, PAIRS, "NAME", .exclusive_group = EXCLUSIVE_FIELD, .is_side = true,
      .help = "The field that holds the target or answer of a pair, by default 'target'."},
-    {"prefix", FIELD(prefix), OPTION_TEXT, PAIRS | TRANSLATE | GENERATE, "TEXT", .help = "Text to put before each "
+    {"label-field", FIELD(label_field), OPTION_TEXT, PAIRS, "NAME", .help = "The field that holds a record's label, its "
+     "labels or the number to predict. It implies --task classify, whose default is 'label' or 'labels'. To classify "
+     "pairs, name their texts with --source-field and --target-field."},
+    {"label-type", FIELD(label_type), OPTION_CHOICE, TRAIN, "auto|single|multi|number", "auto", .help = "Whether a record "
+     "has one label, several or a number to predict. By default a list is several labels, a decimal is a number, and "
+     "anything else is one label, integers included. multi also splits at commas, semicolons and bars."},
+    {"negative-field", FIELD(negative_field), OPTION_TEXT, PAIRS, "NAME", .help = "For embeddings, the field that holds "
+     "a hard negative: a text that does not match the source. It implies --task embed. By default 'negative', if the "
+     "records have that."},
+    {"prefix", FIELD(prefix), OPTION_TEXT, PAIRS | TRANSLATE | GENERATE | POOLERS, "TEXT", .help = "Text to put before each "
      "source, such as a T5 task prefix or a tag for the target language. A trained model remembers its prefix, and '' "
      "turns that off. A decoder-only model's --prompt gets a prefix only from this option."},
     {"source-language", FIELD(source_language), OPTION_TEXT, PAIRS | TRANSLATE | GENERATE, "CODE", .help = "The language "
@@ -110,19 +124,19 @@ const struct option_row option_table[] = {
      "multilingual model. By default the language that the model was made or trained for."},
     {"target-language", FIELD(target_language), OPTION_TEXT, PAIRS | TRANSLATE | GENERATE, "CODE", .help = "The language "
      "to translate into. It takes the values of --source-language."},
-    {"chat", FIELD(chat), OPTION_CHOICE, (MODELS & ~CHAT) | PEEK, SWITCH_CHOICES, "false", .help = "Format prompts and "
+    {"chat", FIELD(chat), OPTION_CHOICE, (WRITERS & ~CHAT) | PEEK, SWITCH_CHOICES, "false", .help = "Format prompts and "
      "answers with the model's chat template. Data files that hold chats imply it."},
-    {"chat-template", FIELD(chat_template), OPTION_NAME_OR_PATH, MODELS | PEEK, "NAME", .resume = RESUME_SAME_CONTENT,
+    {"chat-template", FIELD(chat_template), OPTION_NAME_OR_PATH, WRITERS | PEEK, "NAME", .resume = RESUME_SAME_CONTENT,
      .help = "A Jinja file to use as the chat template, the name of one of the model's own, or chatml. By default "
      "the model's template, or ChatML in training a model that has none. A trained model is saved with its template."},
-    {"template-args", FIELD(template_args), OPTION_TEXT, MODELS | PEEK, "JSON", .help = "Variables for the chat "
+    {"template-args", FIELD(template_args), OPTION_TEXT, WRITERS | PEEK, "JSON", .help = "Variables for the chat "
      "template, such as '{\"enable_thinking\": false}'. A trained model remembers them."},
     {"header", FIELD(header), OPTION_CHOICE, READERS, "auto|yes|no", "auto", .help = "Whether the first row of a CSV "
      "or TSV file names its columns. By default yes, unless the row looks like data. If columns are chosen by number, "
      "the default is no, unless the row looks like names."},
     {"documents", FIELD(documents), OPTION_CHOICE, READERS, "file|paragraph|line", "file",
      .help = "What counts as one document in plain text: a whole file, a paragraph or a line."},
-    {"encoding", FIELD(encoding), OPTION_TEXT, READERS | TRANSLATE | SCORE, "NAME", "auto",
+    {"encoding", FIELD(encoding), OPTION_TEXT, READERS | TRANSLATE | SCORE | POOLERS, "NAME", "auto",
      .help = "The character encoding of files without a byte order mark: any name that iconv -l lists, such as "
      "windows-1252, which Excel often writes. By default UTF-8."},
     {"bad-records", FIELD(bad_records), OPTION_CHOICE, READERS, "stop|skip", "stop", .help = "What to do with a "
@@ -169,9 +183,10 @@ const struct option_row option_table[] = {
     {"eval-every", FIELD(eval_every), OPTION_INTEGER, TRAIN, "N", "auto", 0, MANY, RESUME_UPDATES,
      .help = "Validate every N updates; with 0, only at the end. Fine-tuning also validates before its first "
      "update. By default as often as takes under 5% of the time."},
-    {"best", FIELD(best), OPTION_CHOICE, TRAIN, "auto|none|loss|bleu|chrf", "auto", .resume = RESUME_ENDING,
+    {"best", FIELD(best), OPTION_CHOICE, TRAIN, "auto|none|loss|bleu|chrf|score", "auto", .resume = RESUME_ENDING,
      .help = "Which checkpoint becomes the final model: the best by this validation metric, which guards against "
-     "overfitting, or the last for none. By default the metric is BLEU for translation and otherwise the loss, and the "
+     "overfitting, or the last for none. score is the accuracy, F1, correlation or MRR of the task. By default "
+     "the metric is BLEU for translation, the score for classifiers and embeddings, and otherwise the loss, and the "
      "last checkpoint wins if it is within one standard error of the best."},
     {"patience", FIELD(patience), OPTION_INTEGER, TRAIN, "N", "0", 0, MANY, RESUME_ENDING,
      .help = "Early stopping: end the run after N validations in a row without improvement; 0 turns it off."},
@@ -185,7 +200,8 @@ const struct option_row option_table[] = {
      "more. For a new model it grows with the hidden size and with the root of the run's length."},
     {"batch-examples", FIELD(batch_examples), OPTION_INTEGER, TRAIN, "N", NULL, 1, 1e9, RESUME_SAME, EXCLUSIVE_BATCH,
      .help = "The effective batch size in sequences, pairs or conversations, in place of --batch-tokens. By default 16 "
-     "for prompts with answers, for chats, and for fine-tuning a --model on pairs."},
+     "for prompts with answers, for chats, for DPO and for fine-tuning a --model on pairs; 32 for a classifier; and 64 "
+     "for embeddings, whose batch is also their negatives."},
     {"optimizer", FIELD(optimizer), OPTION_CHOICE, TRAIN, "auto|adamw|adafactor|adamw8|sgd|muon", "auto",
      .help = "The optimizer. By default muon for a new model, which it pretrains in far fewer updates, and adamw for "
      "fine-tuning or if --learning-rate, --beta1 or --beta2 is given. The state takes 8 bytes per parameter for adamw, "
@@ -197,7 +213,13 @@ const struct option_row option_table[] = {
     {"learning-rate", FIELD(learning_rate), OPTION_REAL, TRAIN, "X", "auto", 0, 1e6, RESUME_UPDATES,
      .help = "The peak learning rate. By default it follows the hidden size. A new model gets 0.07 / sqrt(hidden size) "
      "with Muon, and otherwise 0.4 / hidden size, up to 0.004. It is 0.08 / hidden size, up to 0.0001, for full fine-tuning of a --model; and 0.8 / hidden size x sqrt(32 / "
-     "alpha), up to 0.002, for LoRA. With SGD the defaults are 100 times as high."},
+     "alpha), up to 0.002, for LoRA. Before those limits, it is halved for labels and masked text, "
+     "quartered for embeddings, and divided by 20 for DPO. With SGD the defaults are 100 times as high."},
+    {"head-rate-factor", FIELD(head_rate_factor), OPTION_REAL, TRAIN, "X", "auto", 1e-6, 1e6, .help = "The learning rate "
+     "of a classifier's output layer is this times --learning-rate. By default a new layer on an encoder gets a rate of "
+     "0.003, and any other the same rate as the rest."},
+    {"dpo-beta", FIELD(dpo_beta), OPTION_REAL, TRAIN, "X", "auto", 1e-6, 1e3, .help = "DPO's beta, by default 0.1. A "
+     "higher value keeps the model closer to the one that it started from."},
     {"adamw-rate-factor", FIELD(adamw_rate_factor), OPTION_REAL, TRAIN, "X", "auto", 0, 1e6, RESUME_UPDATES,
      .earlier_value = "1", .help = "Muon leaves the embeddings, the output layer, norms and biases to AdamW, whose "
      "learning rate is this times --learning-rate. By default 3 for a new model, and 1 in fine-tuning "
@@ -247,7 +269,8 @@ const struct option_row option_table[] = {
     {"tokens", FIELD(tokens), OPTION_INTEGER, TRAIN, "N", NULL, 1, 1e15, RESUME_UPDATES, EXCLUSIVE_LENGTH,
      .is_large = true, .help = "Train on this many target tokens, such as 300M or 2.5B."},
     {"epochs", FIELD(epochs), OPTION_REAL, TRAIN, "X", "auto", 1e-9, 1e6, RESUME_UPDATES, EXCLUSIVE_LENGTH,
-     .help = "Train for this many passes over the data. By default 1 for a --model or with --lora. --arch auto gets "
+     .help = "Train for this many passes over the data. By default 1 for a --model or with --lora, but a "
+     "classifier gets up to 10 to reach 1,500 updates, and embeddings up to 3 to reach 300. --arch auto gets "
      "24 for 100 KB of text, and half as many for each tenfold. A named --arch gets enough for 20 tokens per parameter, "
      "from 1 to 8 epochs, or to 5 for translation."},
     {"minutes", FIELD(minutes), OPTION_REAL, TRAIN, "X", NULL, 1e-4, 1e8, RESUME_UPDATES, EXCLUSIVE_LENGTH,
@@ -298,7 +321,7 @@ const struct option_row option_table[] = {
 
     {"precision", FIELD(precision), OPTION_CHOICE, MODELS, "auto|fp32|bf16|fp16|int8", "auto", .resume = RESUME_UPDATES,
      .group = "Resources", .help = "Mixed precision: the type of matrix products in training and in evaluating the "
-     "loss; int8 also serves for translating. Trained weights stay in fp32. By default bf16 or fp16 for training on a GPU that is faster in 16 bits, "
+     "loss; int8 also serves for translating, classifying and embedding. Trained weights stay in fp32. By default bf16 or fp16 for training on a GPU that is faster in 16 bits, "
      "int8 for training on a CPU the kinds of model on which it is level with fp32, and otherwise fp32. "
      "int8 is about twice as fast as fp32 on a CPU, and is predicted to be so on a GTX 10 or 16 card."},
     {"device", FIELD(device), OPTION_TEXT, MODELS | DOCTOR, "auto|all|cpu|N|cuda:N|opencl:N", "auto",
@@ -314,7 +337,7 @@ const struct option_row option_table[] = {
     {"host-memory", FIELD(host_memory), OPTION_SIZE, MODELS, "SIZE", "auto", 1, 0x1p60, RESUME_MACHINE,
      .help = "The RAM budget of the process when it computes on a GPU, which limits CPU offload. By default all that "
      "is free."},
-    {"micro-batch-tokens", FIELD(micro_batch_tokens), OPTION_INTEGER, TRAIN | EVAL, "N", "auto", 1, 1 << 24,
+    {"micro-batch-tokens", FIELD(micro_batch_tokens), OPTION_INTEGER, TRAIN | EVAL | POOLERS, "N", "auto", 1, 1 << 24,
      RESUME_UPDATES, .help = "The tokens in one forward pass, in whole sequences and at least one. Gradient "
      "accumulation makes up the rest of a batch. By default snug chooses the fastest size that fits."},
     {"recompute", FIELD(recompute), OPTION_CHOICE, TRAIN, "auto|none|all", "auto", .resume = RESUME_UPDATES,

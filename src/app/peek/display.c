@@ -139,22 +139,37 @@ static void close_text(struct display *display) {
     display->is_in_text = false;
 }
 
+static bool show_field(struct display *display, const char *label, const char *key, struct span text,
+                       snug_error *error) {
+    close_text(display);
+    open_text(display, label, format_label(",\"%s\":", key).text);
+    return append_text(display, text, error);
+}
+
 bool display_piece(struct display *display, const struct document_piece *piece, snug_error *error) {
+    const bool is_preference = piece->negative.text && !display->has_pairs;
     if (piece->is_conversation) {
         show_conversation(display, piece->fields[0]);
+        if (is_preference) {
+            buffer_print(&display->text.output, display->tokenizers ? "" : "    rejected:\n");
+            buffer_print(&display->json.output, ",\"rejected\":");
+            show_conversation(display, piece->negative);
+            buffer_print(&display->json.output, "}");
+        }
         return true;
     }
     if (!display->is_in_text) {
         open_text(display, format_label("%-3lld ", (long long)display->number).text,
-                  display->has_pairs ? "{\"source\":" : "{\"text\":");
+                  is_preference        ? "{\"prompt\":"
+                  : display->has_pairs ? "{\"source\":"
+                                       : "{\"text\":");
     }
-    bool ok = append_text(display, piece->fields[0], error);
-    if (display->has_pairs) {
-        close_text(display);
-        open_text(display, " -> ", ",\"target\":");
-        ok = ok && append_text(display, piece->fields[1], error);
-    }
-    return ok;
+    return append_text(display, piece->fields[0], error) &&
+           (!(display->has_pairs || is_preference) ||
+            show_field(display, " -> ", is_preference ? "chosen" : "target", piece->fields[1], error)) &&
+           (!piece->negative.text ||
+            show_field(display, "not ", is_preference ? "rejected" : "negative", piece->negative, error)) &&
+           (!piece->label.text || show_field(display, " is ", "label", piece->label, error));
 }
 
 /* Leaves out the middle of a long text, since the end of a prompt and of an answer matter as much as their start. */

@@ -18,6 +18,7 @@ static const struct {
     [SERIES_VALIDATION] = {"Validation loss"},
     [SERIES_BLEU] = {"BLEU", true},
     [SERIES_CHRF] = {"chrF", true},
+    [SERIES_SCORE] = {"Validation score", true},
     [SERIES_SPEED] = {"Tokens per second", true},
     [SERIES_LEARNING_RATE] = {"Learning rate", true},
     [SERIES_GRADIENT_NORM] = {"Gradient norm", true},

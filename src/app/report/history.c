@@ -19,6 +19,7 @@ static struct validation add_validation(struct history *history, const char *lin
     curve_add(&history->curves[SERIES_VALIDATION], history->end, scores.loss, 1);
     curve_add(&history->curves[SERIES_BLEU], history->end, scores.bleu, 1);
     curve_add(&history->curves[SERIES_CHRF], history->end, scores.chrf, 1);
+    curve_add(&history->curves[SERIES_SCORE], history->end, scores.score, 1);
     return scores;
 }
 
@@ -128,7 +129,7 @@ bool history_read(struct history *history, const char *folder, const snug_observ
     struct path journal = path_join(folder, RUN_JOURNAL_NAME);
     struct path metrics = path_join(folder, RUN_METRICS_NAME);
     history->folder = folder;
-    history->baseline = history->best = (struct validation){NAN, NAN, NAN};
+    history->baseline = history->best = NO_VALIDATION;
     return check_is_run(folder, error) &&
            (!path_is_regular(options.text) || (history->options = yaml_read_mapping(options.text, error))) &&
            (!path_is_regular(plan.text) || (history->plan = json_read_object(plan.text, 0, error))) &&

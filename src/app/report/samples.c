@@ -92,6 +92,9 @@ static bool choose_prompt(struct sampler *sampler, struct buffer *prompt, snug_e
     struct buffer bytes = {0};
     int32_t ids[MAX_QUESTION_TOKENS];
     bool ok = open_store(sampler, error) && tokenizer_load(&tokenizer, store->tokenizers[LANGUAGES].path, error);
+    ok = ok && (!store->bundle_kind ||
+                FAIL(error, SNUG_INVALID, "%s",
+                     store->is_marked ? "give --prompt TEXT to have that answered." : "the model writes no text."));
     int subset = store->tokens[SUBSET_VALID] > 0 ? SUBSET_VALID : SUBSET_TRAIN;
     int64_t count = min64(store->tokens[subset], store->is_marked ? MAX_QUESTION_TOKENS : PROMPT_TOKENS);
     ok = ok && store_read(store, subset, 0, count, ids, error);
@@ -229,8 +232,9 @@ bool append_samples(struct buffer *page, struct runs runs, const snug_options *o
         struct path predictions;
         html_run(page, "h3", i, sampler.run->folder);
         if (!find_predictions(sampler.run->folder, &predictions, error) ||
-            !(*predictions.text && !options->prompt.known ? append_translations(&sampler, predictions.text, error)
-                                                          : append_continuation(&sampler, error))) {
+            !(path_has_suffix(predictions.text, ".json")    ? append_mistakes(page, predictions.text, error)
+              : *predictions.text && !options->prompt.known ? append_translations(&sampler, predictions.text, error)
+                                                            : append_continuation(&sampler, error))) {
             html_element(page, "p class=\"text quiet\"", path_format("None: %s", error->message).text);
         }
         buffer_free(&sampler.made);

@@ -18,3 +18,5 @@ void append_options(struct buffer *page, struct runs runs);
  * only when the observer stops it. */
 MUST_CHECK bool append_samples(struct buffer *page, struct runs runs, const snug_options *options,
                                const snug_observer *observer, snug_error *error);
+/* The samples of a classifier. `path` is a validation's file, as tasks/label_scores.h describes it. */
+MUST_CHECK bool append_mistakes(struct buffer *page, const char *path, snug_error *error);

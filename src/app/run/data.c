@@ -187,7 +187,8 @@ static bool check_store_suits(const struct store *store, const struct settings *
     return !has_examples || longest <= settings->options.context.integer ||
            FAIL(error, SNUG_INVALID,
                 "%s holds %s of %s tokens. Raise --context to that, or prepare the source files with this one.",
-                store->path.text, store->is_marked ? "examples" : "pairs with a side", format_count(longest).text);
+                store->path.text, store->is_marked || store->bundle_kind ? "examples" : "pairs with a side",
+                format_count(longest).text);
 }
 
 /* Opens the store that --data names, and checks that it suits the model, the options and the tokenizer. */
@@ -250,6 +251,7 @@ static bool build(const struct data *data, const char *path, int64_t planned_byt
         .corpus_count = data->corpus_count,
         .observer = settings->observer,
         .dropped_flaws = settings->dropped_flaws,
+        .label_type = (enum label_type)options->label_type.integer,
         .seed = options->seed.integer,
         .examples = examples,
         .threads = threads,

@@ -61,16 +61,19 @@ static bool describe_input(struct settings *settings, const struct store *store,
     struct input_format *input = &settings->config.input;
     *input = (struct input_format){.source_language = input->source_language,
                                    .target_language = input->target_language,
-                                   .has_targets = store_pair_count(store) > 0,
+                                   .has_targets = store_pair_count(store) > 0 && !settings->task->output,
                                    .is_chat = json_text_is(store_recipe(store), "chat", "true"),
                                    .context = (int)settings->options.context.integer};
+    settings->config.head.max_tokens = input->context;
     input->joins_answers = store->is_marked && !input->is_chat && recipe_joins_answers(store);
     return read_text_option(settings, store, "prefix", &input->prefix, error) &&
            read_text_option(settings, store, "source-field", &input->source_field, error) &&
            read_text_option(settings, store, "target-field", &input->target_field, error) &&
            read_text_option(settings, store, "text-field", &input->text_field, error) &&
+           read_text_option(settings, store, "label-field", &input->label_field, error) &&
+           read_text_option(settings, store, "negative-field", &input->negative_field, error) &&
            read_template_args(settings, store, &input->template_args, error) &&
-           (!input->has_targets ||
+           (!input->has_targets || store->bundle_kind ||
             measure_lengths(store, tokenizers, settings->config.family->has_encoder, input, error));
 }
 
@@ -130,7 +133,8 @@ static bool note_if_base_runs_on(const struct settings *settings, const struct t
     const struct trained_model base = {.folder = settings->model.folder};
     struct model_config config;
     struct generation_config generation = {0};
-    if (settings->config.lora.rank == 0 || end < 0 || end >= tokenizer->token_count) {
+    if (settings->config.lora.rank == 0 || !model_writes_text(&settings->config) || end < 0 ||
+        end >= tokenizer->token_count) {
         return true;
     }
     bool ok = model_config_load(path_join(base.folder.text, CONFIG_NAME).text, &config, NULL, error) &&
@@ -154,6 +158,8 @@ bool description_complete(struct settings *settings, const struct store *store, 
               (has_own || tokenizer_load(&loaded, store->tokenizers[LANGUAGES].path, error)) &&
               describe_templates(settings, store, error) && model_folder_note_base_type(&settings->model, error) &&
               companions_complete(&settings->model, &settings->config, tokenizer, store->eos_token, error) &&
+              (!settings->task->rewrite ||
+               mask_tokens_find(tokenizer, settings->vocab.tokenizer.text, &settings->mask_tokens, error)) &&
               note_if_base_runs_on(settings, tokenizer, store->eos_token, error);
     if (ok) {
         warn_if_export_is_needed(settings, tokenizer);

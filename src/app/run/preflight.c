@@ -37,7 +37,8 @@ bool check_store(const struct store *store, const struct settings *settings, con
                     "from that checkpoint with --model and another --out.",
                     found->path.text, store->path.text);
     }
-    if (store->eos_token < 0 && json_integer_value(json_object_get(store_summary(store), "documents")) > 1) {
+    if (store->eos_token < 0 && !store->bundle_kind &&
+        json_integer_value(json_object_get(store_summary(store), "documents")) > 1) {
         report(settings->observer, SNUG_EVENT_WARNING,
                "the tokenizer has no end token, so nothing separates the documents.");
     }

@@ -3,12 +3,14 @@
 
 #include "app/spec/stored_tokens.h"
 #include "data/readers/fingerprint.h"
+#include "data/store/labels.h"
 
 /* The options that a token store depends on, besides its files, the seed and the vocabulary. Every recipe has the first
  * TEXT_OPTIONS. A recipe of pairs or chats has the first PAIR_OPTIONS, and the rest if they are set. */
-static const char *const reading_options[] = {
-    "data-format",  "text-field",   "header", "documents", "encoding",      "bad-records",     "valid-share",
-    "source-field", "target-field", "prefix", "chat",      "template-args", "source-language", "target-language"};
+static const char *const reading_options[] = {"data-format",     "text-field",      "header",      "documents",
+                                              "encoding",        "bad-records",     "valid-share", "source-field",
+                                              "target-field",    "prefix",          "chat",        "template-args",
+                                              "source-language", "target-language", "label-field", "negative-field"};
 enum { TEXT_OPTIONS = 7, PAIR_OPTIONS = 9 };
 
 /* Raise RULES_VERSION whenever the same files and options would give another store. Version 1 did not write the key. */
@@ -90,6 +92,9 @@ bool recipe_add_settings(json_t *recipe, const struct settings *settings, const 
         (!format->is_indexed || json_put(recipe, "context", json_integer(settings->options.context.integer), error)) &&
         (!settings->options.corpora.known || (corpus_list_checksum(&settings->corpora, &corpora, error) &&
                                               put_text(recipe, "corpora", corpora.text, error))) &&
+        (!format->bundle_kind || put_text(recipe, TASK_KEY, settings->task->name, error)) &&
+        (!format->has_labels ||
+         put_text(recipe, "label-type", label_type_names[settings->options.label_type.integer], error)) &&
         (!format->is_marked || identify_layout(recipe, settings, error)) &&
         (!format->has_sources || identify_pairs(recipe, settings, folder, error));
     /* The key "width" holds the bytes for word counts in training a vocabulary, which the model's width can limit. */

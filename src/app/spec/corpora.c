@@ -109,6 +109,10 @@ bool resolve_kind_of_corpora(struct corpus_list *list, snug_options *options, bo
                                 option_text(options->arch.known ? &options->arch : &options->model), error)) {
             return false;
         }
+        if (merged.task.integer == TASK_DPO) {
+            options->task.integer = TASK_DPO;
+            return true;
+        }
         if (!had_fields && merged.source_field.known) {
             list->resolved[i].source_field = merged.source_field;
             list->resolved[i].target_field = merged.target_field;

@@ -5,6 +5,7 @@
 #include "app/spec/languages.h"
 #include "app/spec/reading.h"
 #include "app/spec/resources.h"
+#include "app/spec/task_choice.h"
 #include "infer/search.h"
 #include "os/system.h"
 
@@ -101,15 +102,75 @@ static bool resolve_model_languages(snug_options *options, struct loaded_model *
     return ok;
 }
 
-bool load_by_options(struct loaded_model *model, snug_options *options, const snug_observer *observer,
-                     snug_error *error) {
+static bool check_has_head(const struct loaded_model *model, const snug_options *options, snug_error *error) {
+    const struct model_head *head = &model->config.head;
+    const char *name = model->run_plan.model_name;
+    if (options->command & (COMMAND_GENERATE | COMMAND_CHAT | COMMAND_TRANSLATE)) {
+        return FAIL(error, SNUG_INVALID, "%s is %s, which writes no text. Use snug %s.", name,
+                    head->output == OUTPUT_LABELS      ? "a classifier"
+                    : head->output == OUTPUT_EMBEDDING ? "an embedding model"
+                                                       : "an encoder",
+                    head->output == OUTPUT_LABELS ? "classify" : "embed");
+    }
+    if (options->task.integer == TASK_CLASSIFY && head->output != OUTPUT_LABELS) {
+        return FAIL(error, SNUG_INVALID, "%s is no classifier. Train one from it with snug train --label-field.", name);
+    }
+    return options_pool(options) ||
+           (head->output == OUTPUT_TOKENS && !head_is_untrained(head) && model->config.family->is_bidirectional) ||
+           FAIL(error, SNUG_INVALID, "%s has no head that predicts tokens, so it has no loss on plain text.", name);
+}
+
+static bool resolve_evaluated_task(snug_options *options, const struct loaded_model *model, struct found_fields *found,
+                                   snug_error *error) {
+    const snug_options data = *options;
+    options->chat.integer |= options->task.integer == TASK_CHAT;
+    return (options->task.integer != TASK_DPO ||
+            FAIL(error, SNUG_INVALID,
+                 "DPO's rewards are relative to the model that a run started from, so only a run's validation has "
+                 "them. Give the data to snug train --valid.")) &&
+           resolve_pooled_fields(options, &data, &model->config, found, error);
+}
+
+/* Loads an encoder or a pooled model. */
+static bool load_reader(struct loaded_model *model, snug_options *options, const snug_observer *observer,
+                        snug_error *error) {
+    struct model_config *config = &model->config;
+    if (!check_has_head(model, options, error) ||
+        (config->family->has_encoder &&
+         !FAIL(error, SNUG_INVALID, "%s is an encoder-decoder, which gives no embeddings.",
+               model->run_plan.model_name)) ||
+        (options->task.integer == TASK_EMBED &&
+         !trained_model_use_for_embedding(&model->files, config, observer, error))) {
+        return false;
+    }
+    /* An embedding model's prefix is that of its queries, which only some of its texts are. */
+    config->input.prefix = options->prefix.known || options->command == COMMAND_EMBED ? option_text(&options->prefix)
+                                                                                      : config->input.prefix;
+    const struct inference_spec spec = {.resources = resolve_resources(options),
+                                        .context =
+                                            options->context.known ? options->context.integer : config->input.context,
+                                        .task = task_of_options(options, config, false)};
+    return loaded_model_load(model, &spec, observer, error);
+}
+
+bool load_by_options(struct loaded_model *model, snug_options *options, struct found_fields *found,
+                     const snug_observer *observer, snug_error *error) {
     const char *name = option_text(&options->model);
     if (!name) {
         return FAIL(error, SNUG_INVALID, "say which model to use, such as --model run/model.");
     }
+    options->task.integer = options->command == COMMAND_CLASSIFY ? TASK_CLASSIFY
+                            : options->command == COMMAND_EMBED  ? TASK_EMBED
+                                                                 : options->task.integer;
     if (!loaded_model_open(model, name, option_text(&options->tokenizer), observer, error) ||
         !resolve_quantised_tables(options, &model->config.types.quantised_tables, error) ||
-        !resolve_model_languages(options, model, error) ||
+        (options->command == COMMAND_EVAL && !resolve_evaluated_task(options, model, found, error))) {
+        return false;
+    }
+    if (options_pool(options) || !model_writes_text(&model->config)) {
+        return load_reader(model, options, observer, error);
+    }
+    if (!resolve_model_languages(options, model, error) ||
         !resolve_input_format(options, &model->config, observer, error) ||
         !resolve_decoding_defaults(options, model, error)) {
         return false;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "app/options/options.h"
+#include "app/spec/pooled_fields.h"
 #include "infer/inference.h"
 
 /* For training: defaults --beam and --length-penalty to the model's values, and then stores the values in effect in
@@ -16,5 +17,5 @@ struct generation_spec resolve_generation(const snug_options *options);
 
 /* Loads the model that `options` name, for their command. `options` must be a shallow copy, and gets the model's
  * defaults. Call loaded_model_close whether or not this succeeds. */
-MUST_CHECK bool load_by_options(struct loaded_model *model, snug_options *options, const snug_observer *observer,
-                                snug_error *error);
+MUST_CHECK bool load_by_options(struct loaded_model *model, snug_options *options, struct found_fields *found,
+                                const snug_observer *observer, snug_error *error);

@@ -6,4 +6,5 @@
 #include "models/model.h"
 
 /* `is_new` says that the model is trained from scratch. The result has two significant digits. */
-double default_learning_rate(const struct model_config *config, enum optimizer_kind optimizer, bool is_new);
+double default_learning_rate(const struct model_config *config, enum optimizer_kind optimizer, bool is_new,
+                             double factor);

@@ -38,13 +38,13 @@ static double default_beta1(enum optimizer_kind kind, const struct model_config 
     return kind == OPTIMIZER_SGD ? 0 : kind != OPTIMIZER_MUON && config->lora.rank > 0 ? ADAPTER_BETA1 : USUAL_BETA1;
 }
 
-bool resolve_optimizer(snug_options *options, struct model_config *config, struct optimizer *optimizer,
-                       snug_error *error) {
+bool resolve_optimizer(snug_options *options, struct model_config *config, double rate_factor,
+                       struct optimizer *optimizer, snug_error *error) {
     enum optimizer_kind kind = choose_optimizer(options);
     bool is_sgd = kind == OPTIMIZER_SGD;
     bool pretrains_with_muon = kind == OPTIMIZER_MUON && options_pretrain(options);
     config->inits_for_muon = pretrains_with_muon;
-    option_default_real(&options->learning_rate, default_learning_rate(config, kind, options->arch.known));
+    option_default_real(&options->learning_rate, default_learning_rate(config, kind, options->arch.known, rate_factor));
     if (!pretrains_with_muon) {
         option_default_real(&options->weight_decay, is_sgd ? 0 : USUAL_WEIGHT_DECAY);
     }

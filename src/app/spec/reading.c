@@ -14,6 +14,9 @@ struct read_settings reading_of(const snug_options *options, int64_t spare_bytes
         .rule = (enum document_rule)options->documents.integer,
         .encoding = option_text(&options->encoding),
         .fields = {source || !has_pairs ? source : "source", target || !has_pairs ? target : "target"},
+        .label_field = option_text(&options->label_field),
+        .negative_field = option_text(&options->negative_field),
+        .takes_preferences = options->task.integer == TASK_DPO,
         .languages = {option_text(&options->source_language), option_text(&options->target_language)},
         .header = (enum header_rule)options->header.integer,
         .skips_broken = options->bad_records.integer != 0,
@@ -21,9 +24,10 @@ struct read_settings reading_of(const snug_options *options, int64_t spare_bytes
         .spare_bytes = spare_bytes,
         .observer = observer,
         .prefix = option_text(&options->prefix),
-        .conversations = !options->chat.integer ? CONVERSATIONS_REFUSED
-                         : has_pairs            ? CONVERSATIONS_OF_PAIRS
-                                                : CONVERSATIONS_EXPECTED,
+        .conversations = options->task.integer == TASK_DPO ? CONVERSATIONS_EXPECTED
+                         : !options->chat.integer          ? CONVERSATIONS_REFUSED
+                         : has_pairs                       ? CONVERSATIONS_OF_PAIRS
+                                                           : CONVERSATIONS_EXPECTED,
     };
 }
 
@@ -42,6 +46,9 @@ bool options_name_tmx(const snug_options *options) {
 }
 
 bool options_name_pairs(const snug_options *options) {
+    if (options->task.integer == TASK_CLASSIFY) {
+        return options->source_field.known || options->target_field.known;
+    }
     bool has_languages = options->source_language.known || options->target_language.known || options_name_tmx(options);
     return (has_languages && !options->text_field.known) || options->has_paired_corpora || options->source.known ||
            options->target.known || options->source_field.known || options->target_field.known ||
@@ -138,9 +145,14 @@ bool resolve_kind_of_data(snug_options *options, bool has_encoder, const char *t
     reading.fields[0] = reading.fields[1] = reading.prefix = NULL;
     reading.conversations = has_encoder ? CONVERSATIONS_EXPECTED : CONVERSATIONS_FOUND;
     reading.finding = &finding;
+    reading.takes_preferences = !has_encoder && options->task.integer == TASK_AUTO && options->command != COMMAND_EVAL;
     bool is_chat = !has_encoder && !options->chat.given;
     if (!try_first_record(options, reading, &first, error)) {
         return false;
+    }
+    if (finding.shape == SHAPE_PREFERENCE) {
+        options->task.integer = TASK_DPO;
+        return true;
     }
     bool may_be_pairs = finding.pair_fields[0] && !(has_encoder && finding.has_source);
     if (may_be_pairs && is_chat && finding.shape == SHAPE_COMPLETION &&
@@ -153,6 +165,19 @@ bool resolve_kind_of_data(snug_options *options, bool has_encoder, const char *t
         options->chat.integer = true;
     }
     return true;
+}
+
+bool resolve_layout_of_preferences(snug_options *options, const snug_options *data, const char *tokenizer,
+                                   snug_error *error) {
+    enum first_record first = FIRST_IS_UNKNOWN;
+    bool has_template = false;
+    if (options->chat.given) {
+        return true;
+    }
+    bool ok = try_first_record(data, reading_of(data, 0, NULL), &first, error) &&
+              has_chat_template(options, tokenizer, &has_template, error);
+    options->chat.integer |= has_template || first == FIRST_IS_CONVERSATION;
+    return ok;
 }
 
 bool check_kind_of_data(const snug_options *options, bool has_encoder, const char *model, snug_error *error) {

@@ -26,11 +26,15 @@ enum first_record { FIRST_IS_UNKNOWN, FIRST_IS_UNREADABLE, FIRST_IS_TEXT, FIRST_
 /* Tries to read the first record of --data. Bad input is no error here: the real reading reports it later. */
 MUST_CHECK bool try_first_record(const snug_options *options, struct read_settings reading, enum first_record *first,
                                  snug_error *error);
-/* If the options leave the kind of data open and the first file of --data holds chats, sets --chat. Records that are
- * just a prompt and an answer get --source-field and --target-field instead: for an encoder-decoder, with --chat false,
- * and, unless they are Alpaca's, for a decoder that has no chat template. `tokenizer` is the path of the model's
- * tokenizer.json: empty if that is still to be learned, and NULL if there is no model. */
+/* If the options leave the kind of data open and the first file of --data holds chats, sets --chat, and for preferences
+ * --task dpo. Records that are just a prompt and an answer get --source-field and --target-field instead: for an
+ * encoder-decoder, with --chat false, and, unless they are Alpaca's, for a decoder that has no chat template.
+ * `tokenizer` is the path of the model's tokenizer.json: empty if that is still to be learned, and NULL if there is no
+ * model. */
 MUST_CHECK bool resolve_kind_of_data(snug_options *options, bool has_encoder, const char *tokenizer, snug_error *error);
+/* For DPO: sets --chat if the model has a chat template, or if the first record of `data` is chats. */
+MUST_CHECK bool resolve_layout_of_preferences(snug_options *options, const snug_options *data, const char *tokenizer,
+                                              snug_error *error);
 /* For a decoder: sets --chat if the model has a chat template and the options name TRL's fields, prompt and completion.
  * Such records are then laid out alike whether or not their fields are named. */
 MUST_CHECK bool resolve_named_completions(snug_options *options, const char *tokenizer, snug_error *error);

@@ -9,6 +9,8 @@
 #include "infer/translator.h"
 #include "runtime/devices.h"
 
+static const double DEFAULT_DPO_BETA = 0.1;
+
 /* --dropout sets all of the model's dropout rates. If it is not given and those rates are all equal, the option takes
  * their value, so that run.yml records it. */
 static void resolve_dropout(snug_options *options, struct model_config *config) {
@@ -80,13 +82,21 @@ static bool make_request(struct settings *settings, struct optimizer optimizer, 
 bool resolve_plan(struct settings *settings, snug_error *error) {
     snug_options *options = &settings->options;
     struct optimizer optimizer;
+    const struct task_defaults *defaults = &settings->task->defaults;
+    if (defaults->has_no_dropout) {
+        option_default_real(&options->dropout, 0);
+    }
+    if (settings->task->has_reference) {
+        option_default_real(&options->dpo_beta, DEFAULT_DPO_BETA);
+    }
     resolve_dropout(options, &settings->config);
     struct resource_spec resources = resolve_resources(options);
     resources.int8_rule = resolve_int8_rule(options, &settings->config, settings->chosen_precision.text);
     struct model_config with_lora = settings->config;
     with_lora.lora.rank = 1;
     resources.lora_int8_rule = resolve_int8_rule(options, &with_lora, settings->chosen_precision.text);
-    return resolve_optimizer(options, &settings->config, &optimizer, error) &&
+    return resolve_optimizer(options, &settings->config, defaults->rate_factor > 0 ? defaults->rate_factor : 1,
+                             &optimizer, error) &&
            make_request(settings, optimizer, error) &&
            plan_within(&settings->run_plan, &resources, settings->observer, error);
 }

@@ -6,13 +6,13 @@
 #include "app/run/resume.h"
 #include "app/spec/added_tokens.h"
 #include "app/spec/auto_arch.h"
-#include "app/spec/input_format.h"
 #include "app/spec/layout.h"
 #include "app/spec/reading.h"
 #include "app/spec/request.h"
 #include "app/spec/resources.h"
 #include "app/spec/shape.h"
 #include "app/spec/sizing.h"
+#include "app/spec/task_choice.h"
 #include "app/spec/trained_weights.h"
 #include "app/spec/vocabulary.h"
 #include "compiler/planner/speed.h"
@@ -33,31 +33,6 @@ static bool read_recorded_choices(struct settings *settings, snug_error *error) 
     settings->chosen_precision = format_label("%s", was_automatic ? json_text_or(contents, PRECISION_KEY, "fp32") : "");
     json_decref(identity);
     return ok && (settings->commits || FAIL_NO_MEMORY(error));
-}
-
-/* A decoder-only model trains on text, unless the options, a prepared store or the first record say that the data is
- * pairs or conversations. `recipe` is the store's, or NULL. */
-static bool resolve_task(struct settings *settings, const json_t *recipe, snug_error *error) {
-    snug_options *options = &settings->options;
-    bool has_encoder = settings->config.family->has_encoder;
-    struct path tokenizer = options->tokenizer.known || options->arch.known ? settings->vocab.tokenizer
-                                                                            : trained_model_tokenizer(&settings->model);
-    options->chat.integer |= options_ask_for_chat(options) || (!has_encoder && json_text_is(recipe, "chat", "true"));
-    bool ok = settings->store.text[0] ||
-              resolve_languages(options, &settings->languages, &settings->config, tokenizer.text, error);
-    for (int i = 0; ok && i < corpus_count(&settings->corpora); i++) {
-        const snug_options data = corpus_options(&settings->corpora, options, i);
-        ok = resolve_languages_of_data(options, &settings->languages, &data, error);
-    }
-    ok = ok && (options->corpora.known
-                    ? resolve_kind_of_corpora(&settings->corpora, options, has_encoder, tokenizer.text, error)
-                    : settings->store.text[0] || options->resumes ||
-                          (resolve_kind_of_data(options, has_encoder, tokenizer.text, error) &&
-                           (has_encoder || resolve_named_completions(options, tokenizer.text, error))));
-    settings->task = task_choose(
-        (struct task_clues){has_encoder, options_name_answers(options) || !json_is_missing(recipe, LAYOUT_KEY)});
-    settings->vocab.is_for_pairs = settings->task->format.has_sources;
-    return ok;
 }
 
 /* Lists the devices. With a single device in a single process, the cluster is left empty. */
@@ -198,6 +173,20 @@ void settings_free(struct settings *settings) {
     corpus_list_free(&settings->corpora);
     vocab_spec_free(&settings->vocab);
     names_free(&settings->input_texts);
+    token_list_free(&settings->label_map);
     names_free(&settings->template_args);
     json_decref(settings->commits);
+}
+
+struct objective settings_objective(const struct settings *settings, struct feed *feed) {
+    return (struct objective){.task = settings->task,
+                              .config = &settings->config,
+                              .config_json = settings->model.config_json,
+                              .feed = feed,
+                              .observer = settings->observer,
+                              .context = settings->options.context.integer,
+                              .label_smoothing = settings->options.label_smoothing.real,
+                              .dpo_beta = settings->options.dpo_beta.real,
+                              .label_map = token_list_span(&settings->label_map),
+                              .mask_tokens = settings->mask_tokens};
 }

@@ -5,6 +5,7 @@
 #include "app/options/options.h"
 #include "app/spec/corpora.h"
 #include "app/spec/languages.h"
+#include "app/spec/pooled_fields.h"
 #include "compiler/planner/explain.h"
 #include "data/store/example_recipe.h"
 #include "infer/pretrained/trained.h"
@@ -13,6 +14,8 @@
 
 /* The key under which a token store's recipe (see app/run/recipe.h) has the checksum of the chat template's layout. */
 #define LAYOUT_KEY "layout"
+/* And that under which a store of bundles has the name of its task. */
+#define TASK_KEY "task"
 /* A checkpoint records the commits of the Hugging Face repositories that its run began with, under this key in the
  * "contents" of its identity (see app/run/resume.h). The run therefore resumes with the same model and tokenizer even
  * after a branch has moved. */
@@ -29,6 +32,10 @@ struct settings {
     struct names template_args; /* owns the value of that option if it is the model's */
     struct names input_texts;   /* owns the texts that `config.input` points to */
     struct path store;          /* the output of snug prepare that --data names; empty if it names files */
+    struct found_fields found_fields;
+    bool has_trained_labels;        /* the --model is a classifier already */
+    struct token_list label_map;    /* the model's number for each label of the store; empty if they are the same */
+    struct mask_tokens mask_tokens; /* for masked language modelling, once the tokenizer is known */
     struct model_languages languages;
     struct corpus_list corpora;
     int dropped_flaws; /* what --clean says */
@@ -48,6 +55,8 @@ MUST_CHECK bool settings_resolve(struct settings *settings, const snug_options *
  * options of snug peek too. */
 MUST_CHECK bool settings_resolve_data(struct settings *settings, const snug_options *options, enum model_need need,
                                       const snug_observer *observer, snug_error *error);
+/* The objective of the run's task, not yet open. */
+struct objective settings_objective(const struct settings *settings, struct feed *feed);
 void settings_free(struct settings *settings);
 
 static inline struct example_recipe settings_example_recipe(const struct settings *settings) {

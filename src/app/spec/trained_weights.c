@@ -144,7 +144,14 @@ bool resolve_trained_weights(struct settings *settings, enum model_need need, sn
         return FAIL(error, SNUG_INVALID,
                     "--lora adapts a trained --model. With an --arch, it can only be planned or timed.");
     }
+    if (config->lora.rank > 0 && config->head.output == OUTPUT_TOKENS && config->head.is_new[PART_TOKEN_TRANSFORM]) {
+        return FAIL(error, SNUG_INVALID,
+                    "%s has no head for masked tokens, and an adapter cannot hold a new one. Leave out --lora.",
+                    settings->run_plan.model_name);
+    }
     return resolve_frozen(&options->freeze, config, error) &&
+           (config->lora.rank == 0 || config->head.output != OUTPUT_LABELS || settings->model.adapter.text[0] ||
+            tuning_train_classifier(config, true, error)) &&
            (config->lora.rank == 0 || resolve_targets(settings, error)) &&
            (!options->freeze.known || tuning_check_frozen(config, error)) &&
            (!options->model.known || tuning_add_needed_rows(config, error));

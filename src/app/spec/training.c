@@ -58,7 +58,10 @@ static struct schedule_spec resolve_length(struct settings *settings, const stru
     double wanted = TOKENS_PER_PARAMETER * (double)program_parameter_total(&settings->run_plan.plan.program);
     int64_t pretraining_epochs = clamp64(llround(wanted / (double)update_tokens / updates_per_epoch), 1,
                                          settings->config.family->defaults.max_epochs);
-    double epochs = option_default_real(&options->epochs, !options_pretrain(options)     ? 1
+    const struct task_defaults *defaults = &settings->task->defaults;
+    double tuning_epochs =
+        (double)clamp64(llround(defaults->updates / updates_per_epoch), 1, max64(defaults->max_epochs, 1));
+    double epochs = option_default_real(&options->epochs, !options_pretrain(options)     ? tuning_epochs
                                                           : settings->default_epochs > 0 ? settings->default_epochs
                                                                                          : (double)pretraining_epochs);
     return (struct schedule_spec){.steps = max64(1, llround(epochs * updates_per_epoch)),
@@ -76,7 +79,11 @@ struct schedule_spec resolve_schedule(struct settings *settings, struct data_siz
     snug_options *options = &settings->options;
     struct plan_request *request = &settings->run_plan.request;
     const struct batching batching = resolve_batching(settings, size);
-    if (size.pairs) {
+    if (settings->task->format.bundle_kind) {
+        request->tokens = batching_expected_tokens(&batching, 0);
+        request->lengths =
+            (struct known_lengths){(double)size.targets / (double)max64(size.pairs, 1) / settings->task->min_sequences};
+    } else if (size.pairs) {
         bool has_sources = settings->task->format.has_sources;
         double unscored_per_target = (double)size.all_tokens / (double)size.targets - 1;
         request->tokens = batching_expected_tokens(&batching, 0);
@@ -134,9 +141,10 @@ static bool resolve_validation(struct validation_spec *spec, struct settings *se
     snug_options *options = &settings->options;
     bool translates = settings->task->translates;
     int64_t best = options->best.integer;
-    enum metric metric = best >= BEST_LOSS ? (enum metric)(best - BEST_LOSS + METRIC_LOSS)
-                         : translates      ? METRIC_BLEU
-                                           : METRIC_LOSS;
+    enum metric metric = best >= BEST_LOSS                         ? (enum metric)(best - BEST_LOSS + METRIC_LOSS)
+                         : translates                              ? METRIC_BLEU
+                         : settings->task->defaults.ranks_by_score ? METRIC_SCORE
+                                                                   : METRIC_LOSS;
     double cost = FORWARD_COST + (translates ? SEARCH_COST * (double)(options->beam.integer + 1) : 0);
     /* Early stopping always ends on weights that are worse than the best, and that the schedule has not annealed. */
     bool wants_best = best >= BEST_LOSS || options->patience.integer > 0;
@@ -145,7 +153,7 @@ static bool resolve_validation(struct validation_spec *spec, struct settings *se
         .every = option_default_integer(&options->eval_every,
                                         default_eval_every(settings, batching, cost * (double)targets)),
         .cost = cost,
-        .has_baseline = targets > 0 && options->model.known,
+        .has_baseline = targets > 0 && options->model.known && !head_is_untrained(&settings->config.head),
         .metric = targets > 0 ? metric : METRIC_NONE,
         .choice = best == BEST_NONE ? CHOOSE_LAST
                   : wants_best      ? CHOOSE_BEST
@@ -154,7 +162,9 @@ static bool resolve_validation(struct validation_spec *spec, struct settings *se
         .min_improvement = options->min_improvement.real,
         .search = resolve_search(options),
     };
-    return (metric == METRIC_LOSS || translates ||
+    return (metric != METRIC_SCORE || settings->task->conclude ||
+            FAIL(error, SNUG_INVALID, "--best score is for classifiers, embeddings and DPO.")) &&
+           (metric == METRIC_LOSS || metric == METRIC_SCORE || translates ||
             FAIL(error, SNUG_INVALID, "%s is for a model with an encoder. For this one, give --best loss.",
                  metric_name(metric))) &&
            (targets > 0 || !wants_best ||

@@ -31,9 +31,13 @@ struct view build_attention(struct builder *builder, struct attention attention)
     int size = q.columns / attention.heads;
     struct op op = {
         OP_ATTENTION, {q, attention.k, attention.v, [ATTENTION_BIAS] = attention.bias}, .heads = attention.heads};
-    op.is_causal = !is_of_source(builder, attention.k);
+    const bool has_own_keys = !is_of_source(builder, attention.k);
+    op.is_causal = has_own_keys && !attention.is_bidirectional;
     op.scale = attention.scale != 0 ? attention.scale : 1 / sqrtf((float)size);
     op.window = op.is_causal && attention.window < settings->longest ? attention.window : 0;
+    if (attention.is_bidirectional && attention.window > 0 && attention.window / 2 + 1 < settings->longest) {
+        op.window = attention.window | 1;
+    }
     op.longest = settings->longest;
     op.typical_keys = settings->typical_length ? settings->typical_length : settings->longest;
     if (settings->kind == SEGMENT_DECODE && !is_of_source(builder, q)) {
@@ -42,7 +46,7 @@ struct view build_attention(struct builder *builder, struct attention attention)
         op.operands[ATTENTION_KEY_ROWS] =
             op.is_causal && settings->cache_rows ? port_view(builder, PORT_KEY_ROWS) : NO_VIEW;
     }
-    enum port spans = op.is_causal ? PORT_SPANS : is_of_source(builder, q) ? PORT_SOURCE_SPANS : PORT_CROSS_SPANS;
+    enum port spans = has_own_keys ? PORT_SPANS : is_of_source(builder, q) ? PORT_SOURCE_SPANS : PORT_CROSS_SPANS;
     op.operands[ATTENTION_SPANS] = port_view(builder, spans);
     struct view out = program_add_like(builder->program, q);
     op.operands[ATTENTION_LOG_SUM] = add_activation(builder, rows_kind_of(builder, q), op.heads);
@@ -69,7 +73,8 @@ double attention_scores(const struct program *program, const struct op *op, int 
     double length = (double)round_up(op->typical_keys, tile);
     double queries = (double)program->values[op->operands[ATTENTION_Q].value].rows * length / op->typical_keys;
     if (!op->is_causal) {
-        return queries * op->heads * length;
+        return queries * op->heads *
+               (op->window ? fmin(length, (double)(round_up(op->window - 1, tile) + tile)) : length);
     }
     /* A tile of queries sees the tiles of keys up to its own. A window leaves it at most `band` keys, which takes a
      * smaller triangle out of the causal one. */

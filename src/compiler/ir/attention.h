@@ -12,9 +12,10 @@ struct attention {
     float dropout_rate;
     float scale;      /* the positive factor on the scores; 0 for 1 / sqrt(head size) */
     struct view bias; /* [2 longest - 1, heads], indexed by relative position; may be NO_VIEW */
-    /* transformers' sliding_window: a query sees its own key and the window - 1 keys before it. 0 for no window. Only
-     * causal attention may have one. */
+    /* transformers' sliding_window: a query sees its own key and the window - 1 keys before it. 0 for no window. In
+     * bidirectional attention it sees window / 2 keys on each side. An encoder-decoder's encoder has no window. */
     int window;
+    bool is_bidirectional; /* an encoder-only model's, which has no causal mask */
 };
 
 /* Returns [queries, heads * head size]. Attention is causal if the keys are the decoder's, and unmasked if they are the
@@ -35,6 +36,11 @@ struct kv_cache_limits kv_cache_limits(const struct program *program);
 /* The most keys that a query of an attention op may see: its window, or a number that no sequence reaches. */
 static inline int attention_reach(const struct op *op) {
     return op->window ? op->window : 1 << 30;
+}
+
+/* How many keys after its own a query may see. Its reach counts back from the last of those. */
+static inline int attention_lookahead(const struct op *op) {
+    return op->is_causal ? 0 : attention_reach(op) / 2;
 }
 
 /* How many scores an attention op computes, if its kernel works on whole tiles of `tile` queries and keys. */

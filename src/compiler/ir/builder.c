@@ -17,7 +17,7 @@ struct view add_op(struct builder *builder, struct op *op, int output, struct vi
     return result;
 }
 
-static struct view add_port(struct builder *builder, enum port port, struct value value) {
+struct view add_port(struct builder *builder, enum port port, struct value value) {
     struct view view = program_add_value(builder->program, value);
     builder->segment.ports[port] = view.value;
     return view;
@@ -31,6 +31,9 @@ struct view port_view(struct builder *builder, enum port port) {
         [PORT_TOKENS] = {ROWS_TOKENS, 1},
         [PORT_TARGETS] = {scored_rows(builder), 1},
         [PORT_SCORED] = {ROWS_SCORED, 1},
+        [PORT_TARGET_WEIGHTS] = {scored_rows(builder), 1},
+        [PORT_TYPES] = {ROWS_TOKENS, 1},
+        [PORT_SEQUENCE_PLACES] = {ROWS_SEQUENCES, PLACE_COLUMNS},
         [PORT_PLACES] = {ROWS_TOKENS, PLACE_COLUMNS},
         [PORT_ROPE_ROWS] = {ROWS_TOKENS, 1},
         [PORT_SPANS] = {ROWS_SEQUENCES, SPAN_COLUMNS},
@@ -46,7 +49,8 @@ struct view port_view(struct builder *builder, enum port port) {
     if (builder->segment.ports[port]) {
         return program_view(builder->program, builder->segment.ports[port]);
     }
-    struct value input = {ROLE_INPUT, TYPE_I32, shapes[port].rows, .columns = shapes[port].columns};
+    struct value input = {ROLE_INPUT, port == PORT_TARGET_WEIGHTS ? TYPE_F32 : TYPE_I32, shapes[port].rows,
+                          .columns = shapes[port].columns};
     return add_port(builder, port, input);
 }
 
@@ -88,6 +92,10 @@ bool builder_is_in_fp16(const struct builder *builder) {
 struct view build_rope_rows(struct builder *builder, int short_length) {
     builder->program->short_length = short_length;
     return port_view(builder, PORT_ROPE_ROWS);
+}
+
+struct view build_token_types(struct builder *builder) {
+    return port_view(builder, PORT_TYPES);
 }
 
 struct text_input build_source(struct builder *builder) {
@@ -132,7 +140,7 @@ struct view build_norm(struct builder *builder, const char *name, struct view x,
     struct op op = {
         OP_NORM, {[NORM_X] = x}, .epsilon = norm.epsilon, .gain_offset = norm.gain_offset, .centres = norm.centres};
     op.operands[NORM_GAIN] = named_vector(builder, name, ".weight", size, 1 - norm.gain_offset);
-    op.operands[NORM_BIAS] = norm.centres ? named_vector(builder, name, ".bias", size, 0) : NO_VIEW;
+    op.operands[NORM_BIAS] = norm.centres && !norm.lacks_bias ? named_vector(builder, name, ".bias", size, 0) : NO_VIEW;
     struct view out = program_add_like(builder->program, x);
     op.operands[NORM_STATISTICS] = add_activation(builder, rows_kind_of(builder, x), 2 * (x.columns / size));
     return add_op(builder, &op, NORM_OUT, out);
@@ -196,10 +204,13 @@ struct view build_activation(struct builder *builder, struct view x, enum activa
 }
 
 void set_dropout(struct builder *builder, struct op *op, int places_operand, struct dropout dropout) {
-    if (builder->settings.kind == SEGMENT_TRAIN && dropout.rate > 0) {
+    static const enum port places[ROWS_KIND_COUNT] = {[ROWS_TOKENS] = PORT_PLACES,
+                                                      [ROWS_SEQUENCES] = PORT_SEQUENCE_PLACES,
+                                                      [ROWS_SOURCE_TOKENS] = PORT_SOURCE_PLACES};
+    const enum segment_kind kind = builder->settings.kind;
+    if ((kind == SEGMENT_TRAIN || kind == SEGMENT_FORWARD) && dropout.rate > 0) {
         op->dropout = dropout;
-        op->operands[places_operand] =
-            port_view(builder, is_of_source(builder, op->operands[0]) ? PORT_SOURCE_PLACES : PORT_PLACES);
+        op->operands[places_operand] = port_view(builder, places[rows_kind_of(builder, op->operands[0])]);
     }
 }
 

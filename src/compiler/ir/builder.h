@@ -21,6 +21,7 @@ struct build_settings {
     struct lora lora;
     const struct tuning_settings *tuning; /* outlives the program; NULL for the settings of a zeroed struct */
     bool masks_loss;                  /* only some tokens are in the loss, and the head is computed for those alone */
+    bool weighs_targets;              /* each token's gradient has a factor of its own */
     enum value_type precision;        /* the type of the inputs of matrix products: fp32, bf16, fp16 or int8 */
     enum value_type frozen;           /* int8 or NF4 to quantize frozen linear layers, as QLoRA does; else fp32 */
     const struct weight_types *types; /* the types that frozen matrices keep; NULL for fp32 */
@@ -42,6 +43,9 @@ struct builder {
     int adapter_sites;        /* the same for the dropout layers of LoRA adapters */
     int section;              /* the current section and block, which each new op gets; see struct op */
     int block;
+    /* The flags of the weights that follow; see struct parameter. */
+    bool adds_new_weights;
+    float rate_factor;
     char scope[64]; /* the prefix of weight names, such as "model.layers.3." */
 };
 
@@ -75,6 +79,8 @@ struct view build_derived(struct builder *builder, const char *name, enum value_
                           struct formula formula);
 /* Returns the [1, columns] weight "<scope><name>", which is initialized to zero. */
 struct view build_row(struct builder *builder, const char *name, int columns);
+/* Returns the vector "<scope><name>", which is initialized to zero. */
+struct view build_vector(struct builder *builder, const char *name, int columns);
 /* Records how model files store `weight`: which vocabulary indexes it, and up to two further names for it. Each alias
  * is NULL or a string that outlives the program. */
 void builder_describe(struct builder *builder, struct view weight, enum parameter_entries entries, const char *alias,
@@ -83,6 +89,8 @@ void builder_describe(struct builder *builder, struct view weight, enum paramete
 /* Returns [tokens, 1]: each token's position, plus `short_length` if its sequence is longer than that. These are the
  * rows of a LongRoPE table, which has other angles for long sequences. */
 struct view build_rope_rows(struct builder *builder, int short_length);
+/* Returns [tokens, 1]: each token's type. */
+struct view build_token_types(struct builder *builder);
 /* Returns the encoder's input. */
 struct text_input build_source(struct builder *builder);
 
@@ -111,6 +119,7 @@ struct view build_add_positions(struct builder *builder, struct view x, struct v
 struct norm {
     float epsilon;
     bool centres;      /* LayerNorm, which subtracts the mean and has a bias */
+    bool lacks_bias;   /* a LayerNorm without the bias */
     float gain_offset; /* the gain is the weight plus this */
     int head_size; /* if not 0, each head is normalized by itself, and all share one gain. x must be a whole value */
 };
@@ -147,3 +156,12 @@ struct view build_scaled_add(struct builder *builder, struct view x, float scale
 /* Ends the model with its language-model head. The segment's result is the cross-entropy of each scored token or, when
  * decoding, the logits of each sequence's last token. `bias` may be NO_VIEW. */
 void build_head(struct builder *builder, struct view x, const struct token_table *table, struct view bias);
+
+/* How a sequence's tokens give one row: its first token's, their mean, or its last token's. */
+enum pooling { POOL_FIRST, POOL_MEAN, POOL_LAST };
+
+/* Returns [sequences, width] for x [tokens, width]. */
+struct view build_pooling(struct builder *builder, struct view x, enum pooling pooling);
+/* Ends a pooled model with its outputs x [sequences, outputs]. The segment's result is each sequence's loss in
+ * training, and otherwise x itself. */
+void build_outputs(struct builder *builder, struct view x, enum output_loss loss);

@@ -11,10 +11,11 @@ struct view add_pointwise(struct builder *builder, struct op op);
 /* Returns x weight + bias. `bias` may be NO_VIEW. */
 struct view add_matmul(struct builder *builder, struct view x, struct view weight, struct view bias);
 struct view add_activation(struct builder *builder, enum rows_kind rows, int columns);
+struct view add_port(struct builder *builder, enum port port, struct value value);
 struct view add_output(struct builder *builder, enum port port, enum rows_kind rows, int columns);
 /* Returns an input port. The port is created on first use, so a segment has only the inputs that it reads. */
 struct view port_view(struct builder *builder, enum port port);
-/* Gives `op` the dropout of layer number `site`, if the segment is for training. */
+/* Gives `op` the dropout of layer number `site`, if the segment is training's or its forward pass. */
 void set_dropout(struct builder *builder, struct op *op, int places_operand, struct dropout dropout);
 /* Like set_dropout, for the next dropout layer (site). Each layer gets a number that seeds its mask, even when its rate
  * is 0, so that changing one rate does not change the other layers' masks. */

@@ -13,6 +13,7 @@ struct model_source {
      * it. */
     void (*pack)(const void *definition, void *bytes);
     bool has_encoder;
+    int outputs; /* the numbers that a pooled model gives for each sequence; 0 for a model with a head for tokens */
     int vocabulary;
     int spare_choices; /* how many more of a step's likeliest tokens its rules for beam search need */
     int positions;     /* rows of the position embedding. For a new model the planner may try fewer */

@@ -179,6 +179,17 @@ static void head_backward(struct backward *backward, struct op *op) {
     backward_commit(backward);
 }
 
+static void mean_pool_backward(struct backward *backward, struct op *op) {
+    struct view gradient = gradient_of(backward, op->operands[POOL_OUT]);
+    struct view dx = gradient_target(backward, op->operands[POOL_X]);
+    backward_emit(backward, &(struct op){OP_MEAN_POOL_BACKWARD, {gradient, op->operands[POOL_SPANS], dx}});
+}
+
+static void output_loss_backward(struct backward *backward, struct op *op) {
+    op->operands[OUTPUT_LOSS_DX] = gradient_target(backward, op->operands[OUTPUT_LOSS_X]);
+    backward_commit(backward);
+}
+
 bool head_has_gradients(const struct op *op) {
     bool found = false;
     for (int i = 0; i < COUNT_OF(head_gradients); i++) {
@@ -325,13 +336,24 @@ static const struct op_descriptor descriptors[OP_KIND_COUNT] = {
          {"bias", "1v", MAYBE_IN}, {"dbias", "1v", MAYBE_SUM},
          {"low-rank", "rk", FACTOR | ACCESS_OPTIONAL}, {"dlow-rank", "rk", MAYBE_OUT | HALF},
          {"lora-b", "vk", FACTOR | ACCESS_OPTIONAL}, {"dlora-b", "vk", MAYBE_SUM},
-         {"row-logits", "rn", MAYBE_IN}, {"drow-logits", "rn", MAYBE_OUT | HALF}, {"row-ids", "n1", MAYBE_IN}},
+         {"row-logits", "rn", MAYBE_IN}, {"drow-logits", "rn", MAYBE_OUT | HALF}, {"row-ids", "n1", MAYBE_IN},
+         {"target-weights", "r1", MAYBE_IN}},
         .backward = head_backward, .flops = head_flops, .extra_bytes = head_extra_bytes},
+    [OP_MEAN_POOL] = {"mean-pool",
+        {{"x", "rc", IN}, {"spans", "s4", IN}, {"out", "sc", OUT}},
+        .backward = mean_pool_backward, .flops_per_element = 1},
+    [OP_MEAN_POOL_BACKWARD] = {"mean-pool-backward",
+        {{"gradient", "sc", IN}, {"spans", "s4", IN}, {"dx", "rc", OUT}},
+        .flops_per_element = 1},
+    [OP_OUTPUT_LOSS] = {"output-loss",
+        {{"x", "rc", IN}, {"wanted", "rc", IN}, {"losses", "r1", OUT}, {"dx", "rc", MAYBE_OUT}},
+        .backward = output_loss_backward, .flops_per_element = 24},
     [OP_LOG_SUM_EXP] = {"log-sum-exp",
         {{"logits", "rv", IN}, {"targets", "r1", IN}, {"statistics", "r3", SUM}, {"losses", "r1", OUT}},
         .flops_per_element = 20},
     [OP_LOSS_GRADIENT] = {"loss-gradient",
-        {{"logits", "rv", IN}, {"targets", "r1", IN}, {"statistics", "r3", IN}, {"gradient", "rv", OUT | HALF}},
+        {{"logits", "rv", IN}, {"targets", "r1", IN}, {"statistics", "r3", IN}, {"gradient", "rv", OUT | HALF},
+         {"target-weights", "r1", MAYBE_IN}},
         .flops_per_element = 24},
     [OP_SET_COLUMNS] = {"set-columns",
         {{"x", "rn", IN}, {"ids", "n1", IN}, {"bias", "1v", MAYBE_IN}, {"out", "rv", IN_OUT}},

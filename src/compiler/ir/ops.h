@@ -18,6 +18,9 @@ enum op_kind {
     OP_ATTENTION,
     OP_ATTENTION_BACKWARD,
     OP_HEAD_LOSS,
+    OP_MEAN_POOL,
+    OP_MEAN_POOL_BACKWARD,
+    OP_OUTPUT_LOSS,
     OP_LOG_SUM_EXP,
     OP_LOSS_GRADIENT,
     OP_SET_COLUMNS,
@@ -103,7 +106,8 @@ enum { ROTATE_X, ROTATE_TABLE, ROTATE_OUT };
 
 /* OP_ATTENTION: attention within each span, which is one of the sequences that a batch packs end to end. The causal
  * mask is aligned at the end, so a span's last query sees all of its keys. If there are fewer KV heads, neighbouring
- * query heads share one. With a sliding window, a query sees only the last `window` keys up to and including its own.
+ * query heads share one. With a sliding window, a query sees only the last `window` keys up to and including its own,
+ * or without the causal mask the `window` keys of which its own is the middle one.
  *
  * With ATTENTION_KEY_ROWS, key j of span s is row key_rows[s, j] of the KV cache, so the hypotheses of a beam share the
  * rows of their common prefix. A KV cache is a ring: its row numbers count modulo its rows. ATTENTION_BIAS adds
@@ -130,7 +134,7 @@ enum {
  * also writes the gradients of the scaled sum of the losses.
  *
  * With trained rows, the columns `row_ids` of x weight' are replaced by `row_logits`. A LoRA adapter then adds
- * low_rank lora_b' to all logits. */
+ * low_rank lora_b' to all logits. `target_weights` multiply each row's gradient, and not its loss. */
 enum {
     HEAD_X,
     HEAD_WEIGHT,
@@ -146,14 +150,24 @@ enum {
     HEAD_DLORA_B,
     HEAD_ROW_LOGITS,
     HEAD_DROW_LOGITS,
-    HEAD_ROW_IDS
+    HEAD_ROW_IDS,
+    HEAD_TARGET_WEIGHTS
 };
+
+/* OP_MEAN_POOL: out[s] is the mean of the rows of x that are the queries of span s. The backward op takes the gradient
+ * of `out` as its x, and writes that of x as its `out`. */
+enum { POOL_X, POOL_SPANS, POOL_OUT };
+
+/* OP_OUTPUT_LOSS: a loss for each row of x against the same row of `wanted`, and the gradient of the scaled sum of the
+ * losses. compiler/ir/output_loss.h has the formulas. */
+enum { OUTPUT_LOSS_X, OUTPUT_LOSS_WANTED, OUTPUT_LOSS_LOSSES, OUTPUT_LOSS_DX };
+enum output_loss { LOSS_CROSS_ENTROPY, LOSS_BINARY, LOSS_SQUARED, LOSS_LINEAR };
 
 /* The cross-entropy of a head that is cut into slices of the vocabulary. The logits are those of the ids from
  * `first_row` on. OP_LOG_SUM_EXP adds a slice to each row's statistics: its largest logit, the sum of
  * exp(logit - largest), and the expected logit under the smoothed target. It writes the losses over the slices so far.
  * OP_LOSS_GRADIENT writes the gradient of the scaled loss for a slice, from the statistics of all. */
-enum { SLICED_LOGITS, SLICED_TARGETS, SLICED_STATISTICS, SLICED_OUT };
+enum { SLICED_LOGITS, SLICED_TARGETS, SLICED_STATISTICS, SLICED_OUT, SLICED_TARGET_WEIGHTS };
 enum { STATISTIC_MAXIMUM, STATISTIC_SUM, STATISTIC_EXPECTED, STATISTIC_COLUMNS };
 
 /* OP_SET_COLUMNS replaces the logits of trained rows when decoding: out[r, ids[j]] = x[r, j] + bias[ids[j]]. */
@@ -193,7 +207,7 @@ enum { NUMBERS_OUT };
 enum { TRANSFER_FAR, TRANSFER_NEAR };
 
 /* Any op may have a scratch buffer as its last operand. The planner asks the device for its size. */
-enum { OPERAND_SCRATCH = 15, OPERAND_COUNT };
+enum { OPERAND_SCRATCH = 16, OPERAND_COUNT };
 
 /* The columns of a token's place: the number of its example within the update, and its position in the example. Dropout
  * masks are keyed by place, so they do not depend on how examples are packed into micro-batches. */
@@ -227,7 +241,14 @@ static inline struct view view_transposed(struct view view) {
     return view;
 }
 
-enum activation { ACTIVATION_NONE, ACTIVATION_GELU_TANH, ACTIVATION_RELU, ACTIVATION_SILU, ACTIVATION_GELU };
+enum activation {
+    ACTIVATION_NONE,
+    ACTIVATION_GELU_TANH,
+    ACTIVATION_RELU,
+    ACTIVATION_SILU,
+    ACTIVATION_GELU,
+    ACTIVATION_TANH
+};
 
 struct dropout {
     float rate;
@@ -254,15 +275,17 @@ struct op {
     int typical_keys;  /* attention: the number of keys in a span that the cost model assumes */
     int chunk_rows;    /* head: logits exist for this many rows at a time */
     float smoothing;   /* head: label smoothing */
-    int first_row;     /* on a slice of a matrix (passes/slices.c): the row of the matrix at which the slice starts */
-    int padding;       /* embed: the id + 1 of a token whose embedding gets no gradient; 0 for none */
-    int vocabulary;    /* on a slice of the logits: the columns of all slices together */
-    bool is_int8;      /* matmul, and the head's products with its weight: the factors are rounded to 8-bit integers */
+    enum output_loss loss;
+    int first_row;    /* on a slice of a matrix (passes/slices.c): the row of the matrix at which the slice starts */
+    int padding;      /* embed: the id + 1 of a token whose embedding gets no gradient; 0 for none */
+    int vocabulary;   /* on a slice of the logits: the columns of all slices together */
+    bool is_int8;     /* matmul, and the head's products with its weight: the factors are rounded to 8-bit integers */
     bool allows_bf16; /* attention, orthogonalize: a CPU that is faster in bf16 rounds the factors of the products to it
                        */
     bool saves_gelu_input; /* matmul: see OP_POINTWISE */
     bool squares;          /* total: adds the squares of the elements */
     bool decays;           /* optimizers: applies weight decay */
+    float rate_factor;     /* optimizers: multiplies the learning rate; 0 means 1 */
     bool is_muon_step;     /* SGD: its gradient is Muon's result, which is not scaled or clipped again */
     int matrices;          /* orthogonalize */
     int peer;              /* send, receive: the index of the device at the other end */

@@ -23,6 +23,8 @@ bool is_adapted(const struct builder *builder, const char *name, bool by_default
 struct view add_weight(struct builder *builder, const char *name, int rows, int columns, struct parameter parameter) {
     parameter.is_frozen |= (parameter.origin == ORIGIN_MODEL && builder->settings.lora.rank > 0) ||
                            (!parameter.is_rows && name_matches_any(name, &builder->settings.tuning->frozen));
+    parameter.is_new = builder->adds_new_weights;
+    parameter.rate_factor = builder->rate_factor;
     snprintf(parameter.name, sizeof parameter.name, "%s%s", parameter.origin == ORIGIN_ADAPTER ? ADAPTER_PREFIX : "",
              name);
     return program_name_weight(builder->program, &parameter,
@@ -34,7 +36,8 @@ struct view named_weight(struct builder *builder, const char *name, const char *
     struct label whole_name = format_label("%s%s%s", builder->scope, name, suffix);
     if (parameter.origin == ORIGIN_MODEL && is_trained_whole(builder, name)) {
         parameter.origin = ORIGIN_ADAPTER;
-        snprintf(parameter.base_name, sizeof parameter.base_name, "%s", whole_name.text);
+        snprintf(parameter.base_name, sizeof parameter.base_name, "%s",
+                 builder->adds_new_weights ? "" : whole_name.text);
     }
     return add_weight(builder, whole_name.text, rows, columns, parameter);
 }
@@ -85,6 +88,10 @@ struct view build_derived(struct builder *builder, const char *name, enum value_
 
 struct view build_row(struct builder *builder, const char *name, int columns) {
     return named_weight(builder, name, "", 1, columns, (struct parameter){.form = FORM_ROW});
+}
+
+struct view build_vector(struct builder *builder, const char *name, int columns) {
+    return named_vector(builder, name, "", columns, 0);
 }
 
 void builder_describe(struct builder *builder, struct view weight, enum parameter_entries entries, const char *alias,
@@ -139,6 +146,6 @@ void builder_fill_bias(struct builder *builder, const char *name, float value) {
     const struct label bias = format_label("%s%s.bias", builder->scope, name);
     for (int i = 0; i < builder->program->parameter_count; i++) {
         struct parameter *parameter = &builder->program->parameters[i];
-        parameter->mean = strcmp(parameter->name, bias.text) == 0 ? value : parameter->mean;
+        parameter->mean = module_is_named(parameter->name, bias.text) ? value : parameter->mean;
     }
 }

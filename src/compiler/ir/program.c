@@ -192,6 +192,10 @@ int64_t program_weight_total(const struct program *program) {
     return count_weights(program, true);
 }
 
+int64_t program_result_floats(const struct program *program) {
+    return port_elements(program, program->tables[TABLE_OUTPUT].weight.value ? PORT_TARGETS : PORT_RESULT);
+}
+
 int64_t port_elements(const struct program *program, enum port port) {
     int64_t largest = 0;
     for (enum segment_kind kind = 0; kind < SEGMENT_COUNT; kind++) {

@@ -105,6 +105,8 @@ struct parameter {
     bool is_linear; /* the matrix of a linear layer, as opposed to an embedding */
     bool is_rows;   /* the trained rows of a token table, which no pattern freezes */
     bool is_frozen;
+    bool is_new;       /* the files of a pretrained model lack it, as they do a new classifier */
+    float rate_factor; /* multiplies its learning rate; 0 means 1 */
     float mean;
     float init_std;
     struct formula formula;
@@ -137,28 +139,36 @@ enum segment_kind {
     SEGMENT_REDUCE,   /* with several devices: receives the summed gradients of the weights that this one owns */
     SEGMENT_UPDATE,   /* the optimizer step, which directly follows an update's last micro-batch */
     SEGMENT_EVALUATE,
+    SEGMENT_FORWARD, /* training's forward pass alone, with its dropout and precision, for a loss that the host computes
+                      */
     SEGMENT_DECODE,
     SEGMENT_COUNT
 };
 
 /* Ports are a segment's inputs and outputs: the values that the host writes before a run and reads after it. */
 enum port {
-    PORT_TOKENS,        /* [tokens, 1]: token ids */
-    PORT_TARGETS,       /* [scored tokens, 1]: the ids to predict */
-    PORT_SCORED,        /* [scored tokens, 1]: each scored token's row, if the loss is masked */
-    PORT_PLACES,        /* [tokens, PLACE_COLUMNS]: each token's example number and position */
-    PORT_ROPE_ROWS,     /* [tokens, 1]: each token's position, plus program.short_length in a longer sequence */
-    PORT_SPANS,         /* [sequences, SPAN_COLUMNS]: the rows of each sequence's queries and keys */
-    PORT_LAST,          /* [sequences, 1]: the row of each sequence's last token */
-    PORT_SLOTS,         /* [tokens, 1]: the row of the KV cache that each token goes to */
-    PORT_KEY_ROWS,      /* [sequences, longest]: the rows of the KV cache that each hypothesis attends to */
-    PORT_SOURCE_TOKENS, /* the PORT_SOURCE_ ports are the encoder's, and shaped like the decoder's */
+    PORT_TOKENS,         /* [tokens, 1]: token ids */
+    PORT_TARGETS,        /* [scored tokens, 1]: the ids to predict */
+    PORT_SCORED,         /* [scored tokens, 1]: each scored token's row, if the loss is masked */
+    PORT_TARGET_WEIGHTS, /* [scored tokens, 1]: a float that multiplies each token's gradient */
+    PORT_WANTED,         /* [sequences, outputs]: the floats that OP_OUTPUT_LOSS compares each sequence's output with */
+    PORT_TYPES,          /* [tokens, 1]: each token's type, which is 1 in the second text of a pair */
+    PORT_SEQUENCE_PLACES, /* [sequences, PLACE_COLUMNS]: the place of each sequence's first token */
+    PORT_PLACES,          /* [tokens, PLACE_COLUMNS]: each token's example number and position */
+    PORT_ROPE_ROWS,       /* [tokens, 1]: each token's position, plus program.short_length in a longer sequence */
+    PORT_SPANS,           /* [sequences, SPAN_COLUMNS]: the rows of each sequence's queries and keys */
+    PORT_LAST,            /* [sequences, 1]: the row of each sequence's last token */
+    PORT_SLOTS,           /* [tokens, 1]: the row of the KV cache that each token goes to */
+    PORT_KEY_ROWS,        /* [sequences, longest]: the rows of the KV cache that each hypothesis attends to */
+    PORT_SOURCE_TOKENS,   /* the PORT_SOURCE_ ports are the encoder's, and shaped like the decoder's */
     PORT_SOURCE_PLACES,
     PORT_SOURCE_SPANS,
     PORT_SOURCE_SLOTS,
     PORT_CROSS_SPANS, /* [sources, SPAN_COLUMNS]: cross-attention's decoder (query) and encoder (key) rows */
     /* The ports from here on are outputs. */
-    PORT_RESULT,  /* losses [scored tokens, 1], logits [sequences, vocabulary] or scores [sequences, choices] */
+    /* losses [scored tokens or sequences, 1], logits [sequences, vocabulary], scores [sequences, choices] or a pooled
+     * model's outputs [sequences, outputs] */
+    PORT_RESULT,
     PORT_CHOICES, /* [sequences, choices]: the token ids that the scores in PORT_RESULT belong to */
     PORT_LOSS,    /* [1, 1]: the loss summed over the update, so the host need not wait for each micro-batch */
     PORT_SQUARES, /* [1, trained parameters]: the squared norm of each gradient, after the last micro-batch */
@@ -246,6 +256,10 @@ int64_t program_parameter_total(const struct program *program);
 int64_t program_weight_total(const struct program *program);
 /* Returns the largest number of elements that `port` has in any segment. */
 int64_t port_elements(const struct program *program, enum port port);
+
+/* The most floats that the host reads back after a forward pass: a loss for each target, or a pooled model's outputs.
+ */
+int64_t program_result_floats(const struct program *program);
 
 /* Returns "fp32", "bf16", "fp16" or "int8". */
 const char *precision_name(enum value_type type);

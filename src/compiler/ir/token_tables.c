@@ -188,5 +188,8 @@ void build_head(struct builder *builder, struct view x, const struct token_table
                     .chunk_rows = settings->loss_chunk_rows};
     op.smoothing = settings->kind == SEGMENT_TRAIN ? settings->label_smoothing : 0;
     op.operands[HEAD_TARGETS] = port_view(builder, PORT_TARGETS);
+    if (settings->weighs_targets && settings->kind == SEGMENT_TRAIN) {
+        op.operands[HEAD_TARGET_WEIGHTS] = port_view(builder, PORT_TARGET_WEIGHTS);
+    }
     add_op(builder, &op, HEAD_LOSSES, add_output(builder, PORT_RESULT, scored_rows(builder), 1));
 }

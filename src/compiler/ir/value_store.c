@@ -91,8 +91,9 @@ void weights_initialize_one(const struct value_store *store, const struct parame
 void weights_initialize(const struct value_store *store, int64_t seed, enum parameter_origin first_origin) {
     const struct program *program = store->program;
     for (int index = 0; index < program->parameter_count; index++) {
-        if (program->parameters[index].origin >= first_origin && !program->parameters[index].base_name[0]) {
-            weights_initialize_one(store, &program->parameters[index], seed);
+        const struct parameter *parameter = &program->parameters[index];
+        if ((parameter->origin >= first_origin || parameter->is_new) && !parameter->base_name[0]) {
+            weights_initialize_one(store, parameter, seed);
         }
     }
 }

@@ -28,9 +28,9 @@ bool has_int8_products(const struct program *program) {
     return found;
 }
 
-void allow_bf16_products(struct program *program) {
+void allow_bf16_products(struct program *program, int first_op) {
     const bool allows = has_int8_products(program);
-    for (struct op *op = program->ops; allows && op < program->ops + program->op_count; op++) {
+    for (struct op *op = program->ops + first_op; allows && op < program->ops + program->op_count; op++) {
         op->allows_bf16 =
             op_is_attention(op) || (op->kind == OP_ORTHOGONALIZE && orthogonalized_side(program, op) >= MIN_INT8_SIDE);
     }

@@ -64,7 +64,8 @@ static void mark_joins(struct program *program, const struct segment *segment, i
     int joined = 1;
     for (struct op *op = program->ops + segment->first_op; op + 1 < program->ops + segment->end_op; op++) {
         op->joins_next = joined < max_ops && op[1].kind == op->kind && op[1].when == op->when &&
-                         has_room_beside(program, op) && is_joinable(program, op) && is_joinable(program, op + 1) &&
+                         op[1].rate_factor == op->rate_factor && has_room_beside(program, op) &&
+                         is_joinable(program, op) && is_joinable(program, op + 1) &&
                          (segment->group <= 1 || ops_share_section(op, op + 1));
         joined = op->joins_next ? joined + 1 : 1;
     }

@@ -32,9 +32,9 @@ enum { MIN_INT8_SIDE = 96 };
  */
 void use_int8_products(struct program *program, int first_op);
 bool has_int8_products(const struct program *program);
-/* If a program has int8 products, lets its attention and Muon multiply in bf16, which rounds less than int8. Call it
- * before the segments that must stay in fp32 are built. */
-void allow_bf16_products(struct program *program);
+/* If a program has int8 products, lets its attention and Muon multiply in bf16, which rounds less than int8. That
+ * holds for the ops from `first_op` on. */
+void allow_bf16_products(struct program *program, int first_op);
 
 /* The optimizers, in the order of the choices of --optimizer after `auto`. */
 enum optimizer_kind { OPTIMIZER_ADAMW, OPTIMIZER_ADAFACTOR, OPTIMIZER_ADAMW8, OPTIMIZER_SGD, OPTIMIZER_MUON };

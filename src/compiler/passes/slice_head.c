@@ -110,6 +110,7 @@ static void emit_loss(struct head *head, enum op_kind kind, struct view out) {
     const struct view *in = head->op->operands;
     struct op op = {kind, {emit_logits(head), in[HEAD_TARGETS], head->statistics, out}};
     op.operands[SLICED_STATISTICS].merge = kind == OP_LOG_SUM_EXP && head->slice.index ? MERGE_ADD : MERGE_OVERWRITE;
+    op.operands[SLICED_TARGET_WEIGHTS] = kind == OP_LOSS_GRADIENT ? in[HEAD_TARGET_WEIGHTS] : NO_VIEW;
     op.smoothing = head->op->smoothing;
     op.first_row = head->slice.first_row;
     op.vocabulary = (int)head->pass->program->values[in[HEAD_WEIGHT].value].rows;

@@ -97,7 +97,8 @@ void append_update(struct program *program, struct optimizer optimizer) {
         if (!parameter->is_frozen) {
             struct op op = {OP_ADAMW,
                             {program_view(program, parameter->gradient), program_view(program, parameter->value)},
-                            .decays = parameter->form == FORM_MATRIX};
+                            .decays = parameter->form == FORM_MATRIX,
+                            .rate_factor = parameter->rate_factor};
             section += op.decays;
             op.section = section;
             add_moments(program, &op, optimizer);

@@ -46,7 +46,7 @@ struct cuts finest_cuts(const struct search *search) {
 int64_t logit_columns(const struct search *search) {
     const struct program *program = &search->compiler.built;
     int64_t vocabulary = search->request->model.vocabulary;
-    int64_t width = search->has_failed ? 1 : program->tables[TABLE_OUTPUT].weight.columns;
+    int64_t width = search->has_failed ? 1 : program->tables[TABLE_INPUT].weight.columns;
     return search->cuts.slice_numbers ? min64(vocabulary, search->cuts.slice_numbers / width) : vocabulary;
 }
 

@@ -9,6 +9,8 @@
 
 enum {
     PREFILL_TOKENS = 256, /* the most tokens of a prompt that one decoding call takes */
+    /* A pooled model's micro-batch has room for a sequence, and for its outputs, in this many tokens. */
+    TOKENS_PER_POOLED_SEQUENCE = 8,
     /* Beam search for an encoder-decoder is sized to take about the memory of a training micro-batch's activations. */
     TOKENS_PER_HYPOTHESIS = 8,
     CACHE_ROWS_PER_HYPOTHESIS = 64,
@@ -76,7 +78,7 @@ void plan_separate_values(struct plan *plan) {
 
 int64_t program_host_bytes(const struct program *program) {
     int64_t per_value = sizeof(struct value) + sizeof(struct lifetime) + sizeof(struct address) + 2 * sizeof(int64_t);
-    int64_t staged = port_elements(program, PORT_TARGETS); /* the losses that are read back, one for each target */
+    int64_t staged = program_result_floats(program);
     for (enum port port = 0; port < PORT_RESULT; port++) {
         staged += port_elements(program, port);
     }
@@ -111,6 +113,13 @@ static struct beam_capacity beam_capacity_for(const struct plan_request *request
                                   (int)min64(2 * beam + request->model.spare_choices, request->model.vocabulary)};
 }
 
+static int64_t sequence_capacity(const struct plan_request *request, int64_t micro_batch_sequences) {
+    const int64_t tokens = micro_batch_sequences * request->context;
+    return request->model.outputs > 0 ? max64(tokens / TOKENS_PER_POOLED_SEQUENCE, micro_batch_sequences)
+           : packs_by_tokens(request) ? tokens
+                                      : micro_batch_sequences;
+}
+
 /* Builds the segments that the request needs. A training program includes its validation, which therefore shares the
  * weights and cannot run out of memory later. */
 static void build_segments(struct program *program, const struct plan_request *request, struct strategy strategy) {
@@ -124,21 +133,29 @@ static void build_segments(struct program *program, const struct plan_request *r
         .label_smoothing = request->label_smoothing,
         .typical_length = request->typical_length,
         .masks_loss = request->masks_loss,
+        .weighs_targets = request->looks_ahead,
         .precision = request->precision,
         .frozen = request->frozen,
     };
-    program_set_capacity(program, tokens, packs_by_tokens(request) ? tokens : strategy.sizes.micro_batch_sequences,
-                         tokens);
+    program_set_capacity(program, tokens, sequence_capacity(request, strategy.sizes.micro_batch_sequences), tokens);
     if (request->purpose == PLAN_TRAIN) {
         model_build(program, &request->model, settings);
         append_update(program, request->optimizer);
-        allow_bf16_products(program);
-        /* Validation does not use int8, so that its scores are those that any tool gets from the saved model. */
-        settings.precision = settings.precision == TYPE_INT8 ? TYPE_F32 : settings.precision;
+        allow_bf16_products(program, 0);
     }
+    /* Validation does not use int8, so that its scores are those that any tool gets from the saved model. */
+    settings.precision =
+        request->purpose == PLAN_TRAIN && request->precision == TYPE_INT8 ? TYPE_F32 : request->precision;
     settings.kind = SEGMENT_EVALUATE;
     if (request->purpose != PLAN_DECODE) {
         model_build(program, &request->model, settings);
+    }
+    if (request->looks_ahead) {
+        struct build_settings forward = settings;
+        forward.kind = SEGMENT_FORWARD;
+        forward.precision = request->precision;
+        model_build(program, &request->model, forward);
+        allow_bf16_products(program, program->segments[SEGMENT_FORWARD].first_op);
     }
     settings.kind = SEGMENT_DECODE;
     if (request->beam > 0) {
@@ -268,7 +285,7 @@ static void note_cuts(struct plan *plan) {
     const struct program *program = &plan->program;
     for (int id = 1; id < program->value_count; id++) {
         const struct value *slice = &program->values[id];
-        if (slice->whole == program->tables[TABLE_OUTPUT].weight.value && slice->first_row == 0) {
+        if (slice->whole && slice->whole == program->tables[TABLE_OUTPUT].weight.value && slice->first_row == 0) {
             plan->head_slices = (int)divide_up(program->values[slice->whole].rows, slice->rows);
         }
     }
@@ -324,6 +341,11 @@ static struct load update_load(const struct plan *plan, const struct plan_reques
     load.fill[ROWS_TOKENS] = load.fill[ROWS_SEQUENCES] = tokens / (load.micro_batches * capacity);
     load.fill[ROWS_SOURCE_TOKENS] = load.fill[ROWS_SOURCES] = sources / (load.micro_batches * capacity);
     load.fill[ROWS_SCORED] = (tokens - (double)request->prompt_tokens) / (load.micro_batches * capacity);
+    load.fill[ROWS_SCORED] *= request->masked_share > 0 ? request->masked_share : 1;
+    if (request->model.outputs > 0) {
+        double length = request->lengths.mean > 0 ? request->lengths.mean : request->typical_length;
+        load.fill[ROWS_SEQUENCES] *= fmin(TOKENS_PER_POOLED_SEQUENCE / fmax(length, 1), 1);
+    }
     load.length_ratio = request->lengths.mean > 0 ? request->lengths.mean / request->typical_length : 1;
     return load;
 }
@@ -340,6 +362,7 @@ struct cost plan_update_cost(const struct plan *plan, const struct plan_request 
         [PLAN_TRAIN] = SEGMENT_TRAIN, [PLAN_EVALUATE] = SEGMENT_EVALUATE, [PLAN_DECODE] = SEGMENT_DECODE};
     cost_add_segment(&cost, program, segments[request->purpose], &load, device, rates);
     cost_add_segment(&cost, program, SEGMENT_BACKWARD, &load, device, rates);
+    cost_add_segment(&cost, program, SEGMENT_FORWARD, &load, device, rates);
     double before = cost.seconds;
     cost_add_segment(&cost, program, SEGMENT_REDUCE, &once, device, rates);
     cost_add_segment(&cost, program, SEGMENT_UPDATE, &once, device, rates);

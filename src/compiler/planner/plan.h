@@ -51,6 +51,8 @@ struct plan_request {
     int64_t host_bytes;              /* the caller's own buffers, which count against the budget */
     int64_t host_bytes_per_sequence; /* more of the caller's buffers, for each sequence of a micro-batch */
     bool masks_loss;                 /* only answers are in the loss, and examples are packed by tokens */
+    double masked_share;             /* in masked language modelling, the share of `tokens` in the loss; else 0 */
+    bool looks_ahead;                /* each update runs SEGMENT_FORWARD on its batch first, and weighs its gradients */
     int64_t prompt_tokens;           /* unscored tokens that an update is expected to have, besides `tokens` */
     int64_t preparation_bytes;       /* the peak of preparing the data, which is freed before the run starts */
     enum value_type precision;       /* the type of the inputs of matrix products: fp32, bf16, fp16 or int8 */
@@ -65,7 +67,7 @@ struct plan_request {
 
 /* Whether a micro-batch is filled up to a number of tokens with any number of sequences, as pairs and chats are. */
 static inline bool packs_by_tokens(const struct plan_request *request) {
-    return request->model.has_encoder || request->masks_loss;
+    return request->model.has_encoder || request->model.outputs > 0 || request->masks_loss;
 }
 
 /* Which offloading transfers overlap with computing. Overlap costs device memory for the neighbouring sections'

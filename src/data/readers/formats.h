@@ -24,7 +24,7 @@ struct reader {
     int notes;
     int warnings;
     struct buffer scratch[MAX_FIELDS_READ]; /* for the unescaped value of each field */
-    struct buffer texts[PIECE_TEXTS];       /* for texts that are composed of several fields */
+    struct buffer texts[RECORD_TEXTS];      /* for texts that are composed of several fields */
     struct buffer prefixed;                 /* for a source text with its prefix */
     struct chat_reader chats;
     struct archive *archive; /* the archive that was last read from, kept open for its other members */

@@ -12,8 +12,8 @@ enum { MAX_NOTES = 5, MAX_WARNINGS = 10 };
 static const double SECONDS_BETWEEN_REPORTS = 0.5;
 
 const char *drop_reason_name(enum drop_reason reason) {
-    static const char *const names[] = {"empty",  "broken",     "repeated_header", "too_long",
-                                        "footer", "marked_bad", "one_sided",       "cleaned"};
+    static const char *const names[] = {"empty",      "broken",    "repeated_header", "too_long",   "footer",
+                                        "marked_bad", "one_sided", "cleaned",         "unlabelled", "same_answers"};
     return names[reason];
 }
 
@@ -26,8 +26,16 @@ int64_t read_counts_dropped(const struct read_counts *counts) {
 }
 
 struct label describe_dropped(const struct read_counts *counts) {
-    static const char *const phrases[] = {"empty",       "broken",        "repeating the header", "too long",
-                                          "in a footer", "marked as bad", "lacking a language",   "cleaned out"};
+    static const char *const phrases[] = {"empty",
+                                          "broken",
+                                          "repeating the header",
+                                          "too long",
+                                          "in a footer",
+                                          "marked as bad",
+                                          "lacking a language",
+                                          "cleaned out",
+                                          "without a label",
+                                          "with equal answers"};
     struct label reasons = {{0}};
     for (enum drop_reason reason = 0; reason < DROP_REASONS; reason++) {
         if (counts->dropped[reason] > 0) {
@@ -144,13 +152,31 @@ struct span reader_prefixed(struct reader *reader, struct span text) {
 bool reader_add_piece(struct reader *reader, const struct document_piece *piece, snug_error *error) {
     struct document_piece completed = *piece;
     reader->counts->documents += piece->ends_document;
-    if (piece->is_conversation || piece->fields[1].text) {
+    if (piece->is_conversation || piece->fields[1].text || piece->label.text) {
         completed.place = current_place(reader);
     }
     if (reader->settings->prefix && !piece->is_conversation && !span_is_blank(piece->fields[0])) {
         completed.fields[0] = reader_prefixed(reader, piece->fields[0]);
     }
     return buffer_check(&reader->prefixed, error) && reader->handle(reader->context, &completed, error);
+}
+
+/* Adds a record that has a third text. A blank negative leaves a pair. */
+static bool add_with_third(struct reader *reader, const struct span *fields, struct document_piece *piece,
+                           snug_error *error) {
+    const struct span third = field_patterns_fill(&reader->patterns, THIRD_TEXT, fields, &reader->texts[THIRD_TEXT]);
+    if (reader_sees_damage(reader, third)) {
+        return reader_skip_damaged(reader, error);
+    }
+    /* These are how pandas and databases write a missing value. */
+    if (reader->settings->label_field &&
+        (span_is_blank(third) || word_is_among(utf8_trimmed(third), " nan null <na> "))) {
+        reader->counts->dropped[DROP_UNLABELLED]++;
+        return buffer_check(&reader->texts[THIRD_TEXT], error);
+    }
+    *(reader->settings->label_field ? &piece->label : &piece->negative) =
+        span_is_blank(third) ? (struct span){0} : third;
+    return buffer_check(&reader->texts[THIRD_TEXT], error) && reader_add_piece(reader, piece, error);
 }
 
 bool reader_add_record(struct reader *reader, const struct span *fields, snug_error *error) {
@@ -172,6 +198,9 @@ bool reader_add_record(struct reader *reader, const struct span *fields, snug_er
         if (reader_sees_damage(reader, piece.fields[i])) {
             return reader_skip_damaged(reader, error);
         }
+    }
+    if (reader->patterns.counts[THIRD_TEXT] > 0) {
+        return add_with_third(reader, fields, &piece, error);
     }
     return reader->chats.shape != SHAPE_NONE ? chats_add_record(reader, &piece, error)
                                              : reader_add_piece(reader, &piece, error);
@@ -219,7 +248,7 @@ static bool read_text_format(struct reader *reader, enum data_format format, snu
     if (reader->has_conversations) {
         return FAIL(error, SNUG_INVALID, "%s is plain text, and --chat takes records with messages, or pairs.", name);
     }
-    if (reader->patterns.counts[1] > 0 || reader->patterns.forms[0].text[0]) {
+    if (reader->patterns.count > 1 || reader->patterns.forms[0].text[0]) {
         return FAIL(error, SNUG_INVALID,
                     "%s is plain text, which has no fields. If it is not, give --data-format. Aligned lines go after "
                     "--source and --target.",
@@ -280,7 +309,9 @@ bool read_documents(const struct inputs *inputs, const struct read_settings *set
     if (utf8_valid_length(prefix.text, prefix.length) < prefix.length) {
         return FAIL(error, SNUG_INVALID, "--prefix is not valid UTF-8.");
     }
-    bool ok = field_patterns_parse(&reader.patterns, settings->fields, error);
+    const char *const fields[RECORD_TEXTS] = {settings->fields[0], settings->fields[1],
+                                              settings->label_field ? settings->label_field : settings->negative_field};
+    bool ok = field_patterns_parse(&reader.patterns, fields, error);
     if (ok && !settings->is_repeat) {
         left_out_report(&inputs->left_out, settings->observer, NULL);
     }
@@ -296,7 +327,7 @@ bool read_documents(const struct inputs *inputs, const struct read_settings *set
     for (int i = 0; i < MAX_FIELDS_READ; i++) {
         buffer_free(&reader.scratch[i]);
     }
-    for (int i = 0; i < PIECE_TEXTS; i++) {
+    for (int i = 0; i < RECORD_TEXTS; i++) {
         buffer_free(&reader.texts[i]);
     }
     buffer_free(&reader.prefixed);

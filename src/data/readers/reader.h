@@ -40,6 +40,9 @@ struct read_settings {
     /* Field patterns (see field_patterns.h): none to find the text field automatically, one for a text, or two for a
      * source and a target. */
     const char *fields[PIECE_TEXTS];
+    /* At most one of these is set, and only if the first text's field is named. */
+    const char *label_field;
+    const char *negative_field;
     const char *languages[PIECE_TEXTS]; /* the sides of a TMX file; NULL for one that the file is to decide */
     enum header_rule header;
     bool skips_broken;     /* a broken record is counted and dropped, instead of being an error */
@@ -52,6 +55,9 @@ struct read_settings {
     bool is_repeat;       /* the files have been read before, so warnings and alignment checks are skipped */
     const char *prefix;   /* is put before each source text; may be NULL */
     enum conversation_rule conversations;
+    bool takes_preferences; /* records with a chosen and a rejected answer are read, and not refused */
+    /* If not NULL, gets the fields of the first file's first records, and reading then fails with SNUG_STOPPED. */
+    struct fields *sample;
     struct chat_finding *finding; /* if not NULL, is filled in when a file is recognised as chats or TMX */
     int64_t *position;            /* if not NULL, is kept at roughly the number of bytes read so far from all files */
 };
@@ -75,6 +81,11 @@ struct document_piece {
     int more_target_count;
     bool is_conversation;      /* fields[0] is a chat as JSON; see conversation.h */
     struct record_place place; /* for a chat or a pair */
+    struct span label;         /* a list of labels is JSON */
+    /* A text that does not match the source, or the rejected answer of a preference, whose chosen answer is the target.
+     * If the preference is a chat, this is the same chat with the rejected answer. */
+    struct span negative;
+    bool is_verbatim; /* the source and the target are parts of one text, which no chat template lays out */
 };
 
 /* Text `index` of a piece: 0 is the source, 1 is the target, and higher ones are the further targets. */
@@ -93,6 +104,8 @@ enum drop_reason {
     DROP_MARKED_BAD,
     DROP_ONE_SIDED,
     DROP_CLEANED,
+    DROP_UNLABELLED,
+    DROP_SAME_ANSWERS,
     DROP_REASONS
 };
 

@@ -7,12 +7,12 @@
 
 /* A string that holds messages gives that list, and any other value stays as it is. */
 static struct json_found unpack_messages(struct chat_reader *chats, const struct json_found *value, int side) {
-    struct json_found list = json_unpack(value, &chats->unpacked[side]);
+    struct json_found list = json_found_unpack(value, &chats->unpacked[side]);
     return chat_first_role(&chats->writer, &list) != CHAT_ROLE_OTHER ? list : *value;
 }
 
 static struct exchange exchange_of_messages(struct chat_reader *chats, const struct json_found *value) {
-    struct exchange exchange = {.completion = json_unpack(value, &chats->unpacked[1])};
+    struct exchange exchange = {.completion = json_found_unpack(value, &chats->unpacked[1])};
     if (!json_found_is_array(&exchange.completion) && !json_found_is_empty(value)) {
         chat_writer_refuse(&chats->writer, "the conversation is not a list of messages", value->span);
     }
@@ -114,4 +114,33 @@ struct exchange exchange_of_named(struct chat_reader *chats, const struct docume
     }
     return chats->shape == SHAPE_NAMED_PAIR ? exchange_of_pair(chats, &sides[0], &sides[1])
                                             : exchange_of_messages(chats, &sides[0]);
+}
+
+/* OpenAI's preference data has the prompt as "input": {"messages": [...]}. */
+static struct json_found messages_within(const struct json_found *object) {
+    struct span rest = json_inside(object);
+    for (struct json_found key, value; json_walk_member(&rest, &key, &value);) {
+        if (is_messages_name(key.span)) {
+            return value;
+        }
+    }
+    return (struct json_found){JSON_KIND_MISSING, {""}};
+}
+
+/* A list of messages beside answers that are whole chats is only a copy of the chosen one. */
+struct exchange exchange_of_preference(struct chat_reader *chats, const struct json_found *answer) {
+    const struct json_found *values = chats->values;
+    const struct json_found completion = unpack_messages(chats, answer, 1);
+    const enum chat_role first = chat_first_role(&chats->writer, &completion);
+    const bool is_whole = first == CHAT_ROLE_SYSTEM || first == CHAT_ROLE_USER;
+    const struct json_found prompt = chats_have_any(chats, CHAT_PROMPT, CHAT_PROMPT)       ? values[CHAT_PROMPT]
+                                     : chats_have_any(chats, CHAT_QUESTION, CHAT_QUESTION) ? values[CHAT_QUESTION]
+                                     : json_found_is_object(&values[CHAT_INPUT]) ? messages_within(&values[CHAT_INPUT])
+                                     : chats_have_any(chats, CHAT_INSTRUCTION, CHAT_INPUT) || is_whole
+                                         ? (struct json_found){JSON_KIND_MISSING, {""}}
+                                         : *chats_value_among(chats, CHAT_MESSAGES, CHAT_CONVERSATION);
+    if (json_found_is_empty(&prompt) && !is_whole) {
+        return (struct exchange){exchange_of_alpaca(chats).prompt, completion};
+    }
+    return exchange_of_pair(chats, &prompt, &completion);
 }

@@ -10,6 +10,7 @@ enum chat_shape {
     SHAPE_MESSAGES,   /* a list of messages: OpenAI's format, or ShareGPT's */
     SHAPE_COMPLETION, /* TRL's prompt and completion, each a string or messages */
     SHAPE_ALPACA,     /* an instruction, perhaps an input, and an output */
+    SHAPE_PREFERENCE, /* a prompt in any of those forms, with a chosen and a rejected answer */
     /* The shapes whose main fields the user has named. */
     SHAPE_NAMED_MESSAGES, /* --chat and --text-field */
     SHAPE_NAMED_PAIR,     /* --chat, --source-field and --target-field */
@@ -17,7 +18,7 @@ enum chat_shape {
 };
 
 static inline bool chat_shape_is_recognised(enum chat_shape shape) {
-    return shape >= SHAPE_MESSAGES && shape <= SHAPE_ALPACA;
+    return shape >= SHAPE_MESSAGES && shape <= SHAPE_PREFERENCE;
 }
 
 /* One for each name. Names that mean the same thing are neighbours, in the order in which they are preferred.
@@ -57,6 +58,7 @@ enum chat_field {
     CHAT_RESPONSE_REJECTED,
     CHAT_REJECTED_MESSAGES,
     CHAT_NON_PREFERRED_OUTPUT,
+    CHAT_QUESTION,
     CHAT_FIELD_COUNT,
 };
 

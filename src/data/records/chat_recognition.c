@@ -3,9 +3,12 @@
 
 static bool refuse_preferences(const struct reader *reader, const struct fields *fields, snug_error *error) {
     return FAIL(error, SNUG_INVALID,
-                "%s is preference data, with a better answer and a worse one in '%s', and snug has no task such as DPO "
-                "for it yet. To train on the better answers alone, give %s.",
+                "%s is preference data, with a better answer and a worse one in '%s'. %s. To read the better answers "
+                "alone, give %s.",
                 reader->window->name, chat_field_name(fields_find_rejected(fields)),
+                fields_find_chosen(fields) < CHAT_FIELD_COUNT
+                    ? "Only --task dpo trains on that, with a decoder as its --model"
+                    : "For DPO, the better answer needs a field of its own, named 'chosen'",
                 fields_options_for_chosen(fields).text);
 }
 
@@ -27,8 +30,18 @@ static bool recognise_unnamed(struct reader *reader, const struct fields *fields
     struct chat_reader *chats = &reader->chats;
     bool is_required = reader->settings->conversations == CONVERSATIONS_EXPECTED;
     enum chat_shape shape = fields_find_shape(fields);
+    if (reader->settings->takes_preferences && fields_find_chosen(fields) < CHAT_FIELD_COUNT) {
+        chats->shape = SHAPE_PREFERENCE;
+        chats->main = fields_find_chosen(fields);
+        return true;
+    }
     if (fields_find_rejected(fields) < CHAT_FIELD_COUNT) {
         return refuse_preferences(reader, fields, error);
+    }
+    if (reader->settings->takes_preferences && is_required && fields->count > 0) {
+        error_set(error, SNUG_INVALID, "%s has no fields 'chosen' and 'rejected', which DPO needs.",
+                  reader->window->name);
+        return fields_append_list(fields, error);
     }
     if (!is_required && (shape == SHAPE_NONE || has_own_text(fields, shape))) {
         return true;
@@ -50,7 +63,7 @@ static bool recognise_unnamed(struct reader *reader, const struct fields *fields
 
 /* Whether the user's target field is that of TRL's records, which may have KTO's label. */
 static bool names_completion(const struct field_patterns *patterns) {
-    return patterns->counts[1] == 1 && !patterns->forms[1].text[0] &&
+    return patterns->counts[1] == 1 && patterns->counts[THIRD_TEXT] == 0 && !patterns->forms[1].text[0] &&
            field_name_matches(span_of(patterns->names[patterns->count - 1]), chat_field_name(CHAT_COMPLETION));
 }
 
@@ -126,7 +139,7 @@ static void report_finding(const struct reader *reader, const struct fields *fie
     static const char *const others[] = {"prompt", "completion", "output", "response"};
     enum chat_shape shape = reader->chats.shape;
     *finding = (struct chat_finding){.shape = shape, .has_source = has_source_and_target(fields)};
-    bool loses = shape == SHAPE_MESSAGES || is_more_than_pairs(reader, fields);
+    bool loses = shape == SHAPE_MESSAGES || shape == SHAPE_PREFERENCE || is_more_than_pairs(reader, fields);
     /* Of plain pairs, only a prompt and a completion have their marks read. */
     for (enum chat_field mark = CHAT_LABEL; shape == SHAPE_ALPACA && mark <= CHAT_WEIGHT; mark++) {
         loses |= reader->chats.reads[mark] && fields_have(fields, mark);
@@ -146,6 +159,12 @@ bool chats_recognise(struct reader *reader, const struct fields *fields, snug_er
     memset(chats->is_container, 0, sizeof chats->is_container);
     if (fields->failed) {
         return FAIL_NO_MEMORY(error);
+    }
+    for (int64_t i = 0; reader->settings->sample && i < fields->count; i++) {
+        fields_append(reader->settings->sample, &fields->items[i]);
+    }
+    if (reader->settings->sample) {
+        return reader->settings->sample->failed ? FAIL_NO_MEMORY(error) : FAIL(error, SNUG_STOPPED, "enough.");
     }
     if (!(reader->patterns.names[0] ? recognise_named : recognise_unnamed)(reader, fields, error)) {
         return false;

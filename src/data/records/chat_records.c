@@ -7,8 +7,10 @@
 #include "data/records/json_unpack.h"
 
 bool chats_take_container(const struct reader *reader, int field) {
-    return reader->settings->conversations >= CONVERSATIONS_EXPECTED &&
-           !reader->patterns.forms[field_text_index(&reader->patterns, field)].text[0];
+    const int text = field_text_index(&reader->patterns, field);
+    return (text == THIRD_TEXT ? reader->settings->label_field != NULL
+                               : reader->settings->conversations >= CONVERSATIONS_EXPECTED) &&
+           !reader->patterns.forms[text].text[0];
 }
 
 void chats_set_object(struct chat_reader *chats, struct span object) {
@@ -48,7 +50,7 @@ static void add_prefix(struct reader *reader, struct exchange *exchange) {
 /* The value of a field that must be a container, or else is not read. It may point into chats->scratch. */
 static struct json_found container_of(struct reader *reader, enum chat_field field) {
     struct chat_reader *chats = &reader->chats;
-    struct json_found value = json_unpack(&chats->values[field], &chats->scratch);
+    struct json_found value = json_found_unpack(&chats->values[field], &chats->scratch);
     if (json_seems_packed(&value) && field != CHAT_HISTORY && field != CHAT_DOCUMENTS) {
         chat_writer_refuse(&chats->writer, "this field is not valid JSON", span_of(chat_field_name(field)));
     } else if (value.kind == JSON_KIND_STRING && !json_found_is_empty(&value) &&
@@ -125,7 +127,7 @@ static void write_list(struct chat_writer *writer, const char *key, const struct
     }
     json_copy_begin(&writer->json, key);
     for (struct json_found item; json_walk(&rest, &item);) {
-        item = json_unpack(&item, &writer->item);
+        item = json_found_unpack(&item, &writer->item);
         wraps ? chat_write_function(writer, &item) : json_copy_value(&writer->json, &item);
     }
     json_copy_end(&writer->json, "]");
@@ -178,13 +180,11 @@ static bool has_failed(const struct reader *reader) {
     return failed;
 }
 
-/* Passes on the chat that has been written, or says why it is dropped. */
-static bool add_written(struct reader *reader, snug_error *error) {
+/* Sets `is_kept` if the chat that has been written is to be passed on, and otherwise says why it is dropped. */
+static bool check_written(struct reader *reader, bool *is_kept, snug_error *error) {
     const struct chat_writer *writer = &reader->chats.writer;
     const struct chat_state *state = &writer->state;
-    struct document_piece piece = {
-        .fields = {buffer_span(&writer->json.text)}, .ends_document = true, .is_conversation = true};
-    if (reader_sees_damage(reader, piece.fields[0])) {
+    if (reader_sees_damage(reader, buffer_span(&writer->json.text))) {
         return reader_skip_damaged(reader, error);
     }
     if (state->fault) {
@@ -211,7 +211,15 @@ static bool add_written(struct reader *reader, snug_error *error) {
         reader->counts->dropped[state->has_bad_answer ? DROP_MARKED_BAD : DROP_EMPTY]++;
         return true;
     }
-    return reader_add_piece(reader, &piece, error);
+    *is_kept = true;
+    return true;
+}
+
+bool chats_write(struct reader *reader, struct exchange exchange, bool *is_kept, snug_error *error) {
+    *is_kept = false;
+    add_prefix(reader, &exchange);
+    write_chat(reader, &exchange);
+    return has_failed(reader) ? FAIL_NO_MEMORY(error) : check_written(reader, is_kept, error);
 }
 
 bool chats_add_record(struct reader *reader, const struct document_piece *named, snug_error *error) {
@@ -221,6 +229,9 @@ bool chats_add_record(struct reader *reader, const struct document_piece *named,
         reader->counts->dropped[DROP_MARKED_BAD]++;
         return true;
     }
+    if (chats->shape == SHAPE_PREFERENCE) {
+        return preferences_add_record(reader, error);
+    }
     if (named && chats->shape == SHAPE_PLAIN_PAIR) {
         return reader_add_piece(reader, named, error);
     }
@@ -228,13 +239,16 @@ bool chats_add_record(struct reader *reader, const struct document_piece *named,
     /* Two texts with nothing else stay a pair, which snug eval can also translate and score. */
     bool stays_pair = named && !reader->has_conversations && exchange.prompt.is_plain && exchange.completion.is_plain &&
                       !chats_have_any(chats, CHAT_SYSTEM, CHAT_TEMPLATE_KWARGS);
-    if (!stays_pair) {
-        add_prefix(reader, &exchange);
-        write_chat(reader, &exchange);
+    if (stays_pair) {
+        return has_failed(reader) ? FAIL_NO_MEMORY(error) : reader_add_piece(reader, named, error);
     }
-    return has_failed(reader) ? FAIL_NO_MEMORY(error)
-           : stays_pair       ? reader_add_piece(reader, named, error)
-                              : add_written(reader, error);
+    bool is_kept = false;
+    return chats_write(reader, exchange, &is_kept, error) &&
+           (!is_kept || reader_add_piece(reader,
+                                         &(struct document_piece){.fields = {buffer_span(&chats->writer.json.text)},
+                                                                  .ends_document = true,
+                                                                  .is_conversation = true},
+                                         error));
 }
 
 void chat_reader_free(struct chat_reader *chats) {

@@ -79,16 +79,21 @@ enum chat_shape fields_find_shape(const struct fields *fields) {
 
 /* "rejected" alone may be a flag of any data set, and without a prompt it may be a count. */
 enum chat_field fields_find_rejected(const struct fields *fields) {
-    bool has_prompt = fields_have(fields, CHAT_PROMPT) || fields_have(fields, CHAT_INSTRUCTION) ||
-                      fields_sight(fields, "question").exists;
+    bool has_prompt =
+        fields_have(fields, CHAT_PROMPT) || fields_have(fields, CHAT_INSTRUCTION) || fields_have(fields, CHAT_QUESTION);
     for (enum chat_field field = fields_have(fields, CHAT_CHOSEN) ? CHAT_REJECTED : CHAT_REJECTED_RESPONSE;
-         field < CHAT_FIELD_COUNT; field++) {
+         field <= CHAT_NON_PREFERRED_OUTPUT; field++) {
         struct sighting seen = fields_sight_field(fields, field);
         if (has_prompt ? seen.has_values : seen.has_non_boolean && seen.has_letters) {
             return field;
         }
     }
     return CHAT_FIELD_COUNT;
+}
+
+enum chat_field fields_find_chosen(const struct fields *fields) {
+    return fields_find_rejected(fields) < CHAT_FIELD_COUNT ? first_seen(fields, CHAT_CHOSEN, CHAT_PREFERRED_OUTPUT)
+                                                           : CHAT_FIELD_COUNT;
 }
 
 bool fields_are_chat(const struct fields *fields, const char *named) {

@@ -25,6 +25,8 @@ enum chat_shape fields_find_shape(const struct fields *fields);
 enum chat_field fields_find_messages(const struct fields *fields);
 /* The field that holds the worse answers of preference data, or CHAT_FIELD_COUNT. */
 enum chat_field fields_find_rejected(const struct fields *fields);
+/* Likewise for the better answers. */
+enum chat_field fields_find_chosen(const struct fields *fields);
 /* The options that train on the better answers of preference data. */
 struct label fields_options_for_chosen(const struct fields *fields);
 /* Whether the fields are those of a chat or of preference data. `named`, which may be NULL, is another field that may

@@ -119,7 +119,7 @@ static bool write_content(struct chat_writer *writer, const struct json_found *c
 /* Writes the key "tool_calls", unless `value` is null or a blank string. `are_bare` says that the calls are not yet
  * wrapped as OpenAI's API has them. Returns whether there is any call. */
 static bool write_calls(struct chat_writer *writer, const struct json_found *value, bool are_bare) {
-    struct json_found calls = json_unpack(value, &writer->calls);
+    struct json_found calls = json_found_unpack(value, &writer->calls);
     if (calls.kind != JSON_KIND_CONTAINER) {
         if (!json_found_is_empty(&calls) && !span_is_word(calls.span, "null")) {
             chat_writer_refuse(writer, "a call of a tool is not JSON", calls.span);
@@ -226,7 +226,7 @@ static bool take_message(struct chat_writer *writer, struct span *rest, struct m
     if (!json_walk(rest, &item)) {
         return false;
     }
-    item = json_unpack(&item, &writer->item);
+    item = json_found_unpack(&item, &writer->item);
     message_keys_read(message, &item, &writer->scratch);
     return true;
 }

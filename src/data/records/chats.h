@@ -19,7 +19,7 @@ struct chat_reader {
 
     /* The current record. */
     struct json_found values[CHAT_FIELD_COUNT];
-    bool is_container[PIECE_TEXTS];        /* a field that the user named is a list or an object, given as JSON */
+    bool is_container[RECORD_TEXTS];       /* a field that the user named is a list or an object, given as JSON */
     struct buffer cells[CHAT_FIELD_COUNT]; /* for a parser that has to rewrite a value */
     struct buffer unpacked[PIECE_TEXTS];   /* for the prompt and the completion, if they were saved as strings */
     struct buffer scratch;                 /* for any other field that is unpacked, or joined to another */
@@ -27,12 +27,12 @@ struct chat_reader {
 };
 
 /* Sets reader->chats.shape from a sample of the file's fields, numbers and booleans included, and from the settings.
- * Fails for preference data, and for chats where the settings refuse them or for none where they are required. */
+ * Fails for preference data and for chats where the settings refuse them, or for none where they are required. */
 MUST_CHECK bool chats_recognise(struct reader *reader, const struct fields *fields, snug_error *error);
 /* What the explanation of a file says of its chats after their main fields: ", with 'tools'; not read: 'notes'". */
 struct path chats_describe_extras(const struct reader *reader, const struct fields *fields);
 
-/* Whether a field that the user named may be a list or an object, which then holds messages. */
+/* Whether a field that the user named may be a list or an object, which then holds messages or labels. */
 bool chats_take_container(const struct reader *reader, int field);
 /* Sets the values of the current record from the members of a scanned JSON value, if that is an object. */
 void chats_set_object(struct chat_reader *chats, struct span object);

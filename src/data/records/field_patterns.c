@@ -53,10 +53,13 @@ static bool parse_pattern(struct field_patterns *patterns, int text, const char 
     return patterns->counts[text] > 0 || FAIL(error, SNUG_INVALID, "'%.200s' names no field.", pattern);
 }
 
-bool field_patterns_parse(struct field_patterns *patterns, const char *const texts[PIECE_TEXTS], snug_error *error) {
+bool field_patterns_parse(struct field_patterns *patterns, const char *const texts[RECORD_TEXTS], snug_error *error) {
     *patterns = (struct field_patterns){0};
     bool ok = true;
-    for (int text = 0; ok && text < (texts[1] ? 2 : 1); text++) {
+    for (int text = 0; ok && text < RECORD_TEXTS; text++) {
+        if (text > 0 && !texts[text]) {
+            continue;
+        }
         ok = texts[text] && strchr(texts[text], '{') ? parse_pattern(patterns, text, texts[text], error)
                                                      : add_name(patterns, text, texts[text], error);
     }
@@ -77,7 +80,9 @@ bool field_is_optional(const struct field_patterns *patterns, int field) {
 
 struct span field_patterns_fill(const struct field_patterns *patterns, int text, const struct span *values,
                                 struct buffer *scratch) {
-    values += text == 0 ? 0 : patterns->counts[0];
+    for (int earlier = 0; earlier < text; earlier++) {
+        values += patterns->counts[earlier];
+    }
     if (!patterns->forms[text].text[0]) {
         return *values;
     }

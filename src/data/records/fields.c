@@ -284,8 +284,12 @@ struct path fields_describe_choice(const struct fields *fields, const struct rea
     const char *what = patterns->counts[1] > 0 ? "source" : reader->has_conversations ? "conversations" : "text";
     struct path text = path_format("%s from '%s'", what, first);
     for (int i = 1; i < reader->patterns.count; i++) {
-        text = path_format("%s%s'%s'", text.text, i == patterns->counts[0] ? " and target from " : ", ",
-                           patterns->names[i]);
+        const int index = field_text_index(patterns, i);
+        const char *joint = index == field_text_index(patterns, i - 1) ? ", "
+                            : index < THIRD_TEXT                       ? " and target from "
+                            : reader->settings->label_field            ? " and labels from "
+                                                                       : " and negatives from ";
+        text = path_format("%s%s'%s'", text.text, joint, patterns->names[i]);
     }
     for (int64_t i = 0; reader->chats.shape == SHAPE_NONE && fields->count > 1 && i < min64(fields->count, MAX_LISTED);
          i++) {

@@ -1,6 +1,8 @@
 /* Reads JSON records: JSON Lines, records indented over several lines each, or one array of records. */
 #include "data/records/json_records.h"
 
+#include "data/records/chat_sample.h"
+
 struct records {
     struct reader *reader;
     bool is_array;    /* the records are the elements of an array, or of several arrays one after another */
@@ -97,7 +99,10 @@ static bool choose_paths(struct records *records, bool is_malformed, snug_error 
         paths[i] = name && *name == '.' && !fields_include(&fields, name) ? name + 1 : name;
         records->selection.windows[i] = reader->window;
         /* A field that no sampled record has is not optional, so that a misspelt name is noticed. */
-        records->selection.may_lack[i] = field_is_optional(&reader->patterns, i) && fields_include(&fields, paths[i]);
+        records->selection.may_lack[i] =
+            field_text_index(&reader->patterns, i) == THIRD_TEXT
+                ? fields_sight(&all, paths[i]).exists
+                : field_is_optional(&reader->patterns, i) && fields_include(&fields, paths[i]);
     }
     if (!chats_recognise(reader, &all, error)) {
         paths[0] = NULL;

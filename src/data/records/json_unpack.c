@@ -93,7 +93,7 @@ static bool scan_whole(const struct buffer *json, struct json_found *container) 
     return found;
 }
 
-struct json_found json_unpack(const struct json_found *value, struct buffer *unpacked) {
+struct json_found json_found_unpack(const struct json_found *value, struct buffer *unpacked) {
     struct json_found result = *value;
     struct span text = value->span;
     if (!json_seems_packed(value) || (!value->is_plain && json_unescape(&text, unpacked) == BAD_ESCAPE)) {

@@ -11,4 +11,4 @@ struct span json_found_text(const struct json_found *value, struct buffer *scrat
 bool json_seems_packed(const struct json_found *value);
 /* If `value` is a string that holds one container, returns that container, which points into `unpacked`. Otherwise
  * returns `value`. If memory runs out, `unpacked` has failed. */
-struct json_found json_unpack(const struct json_found *value, struct buffer *unpacked);
+struct json_found json_found_unpack(const struct json_found *value, struct buffer *unpacked);

@@ -92,7 +92,7 @@ static int64_t vocabulary(const struct draft *draft) {
 }
 
 static int64_t id_bytes(const struct draft *draft) {
-    return vocabulary(draft) << (draft->is_marked ? MARK_BITS : 0) <= UINT16_MAX + 1 ? 2 : 4;
+    return !draft->bundle_kind && vocabulary(draft) << (draft->is_marked ? MARK_BITS : 0) <= UINT16_MAX + 1 ? 2 : 4;
 }
 
 /* Appends the checksum of the unfinished page, and writes the buffered pages if they are full or the shard ends. */
@@ -171,11 +171,12 @@ bool draft_commit(struct draft *draft, json_t *summary, snug_error *error) {
     const struct tokenizer *tokenizer = &draft->tokenizers->target;
     struct span end = draft->eos_token >= 0 ? token_span(tokenizer, draft->eos_token) : span_of("");
     // clang-format off
-    json_t *content = json_pack("{sO sI sI sb si so ss sO}",
+    json_t *content = json_pack("{sO sI sI sb ss* si so ss sO}",
                                 "recipe", draft->recipe,
                                 "id_bytes", (json_int_t)id_bytes(draft),
                                 "vocabulary", (json_int_t)vocabulary(draft),
                                 "marked", draft->is_marked,
+                                "bundles", draft->bundle_kind,
                                 "end_token", draft->eos_token,
                                 "end_text", json_lossy_string(format_label("%.*s", (int)end.length, end.text).text),
                                 "digest", hash_text((uint64_t)draft->progress.digest).text,

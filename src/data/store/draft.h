@@ -33,6 +33,7 @@ struct draft {
     /* The caller sets the rest before the first ids. */
     const struct tokenizers *tokenizers;
     bool is_marked; /* the ids carry a loss mask */
+    const char *bundle_kind;
     int32_t eos_token;
 };
 

@@ -67,7 +67,7 @@ static bool see_piece(void *context, const struct document_piece *piece, snug_er
     struct survey *survey = context;
     bool is_pair = piece->fields[1].length > 0;
     bool ok = true;
-    survey->pairs += is_pair || piece->is_conversation;
+    survey->pairs += is_pair || piece->is_conversation || piece->label.text;
     if (survey->preview) {
         bool is_previewed = survey->previewed_bytes < 2 * MAX_ENCODED_BYTES;
         survey->record_bytes += piece->fields[0].length + piece->fields[1].length;
@@ -167,7 +167,11 @@ bool estimate_files(struct inputs *inputs, const struct read_settings *reading, 
     }
     const struct vocab_spec *vocab = recipe->vocab;
     struct preview preview = {0};
-    struct survey survey = {.preview = recipe->chat->templates && vocab->tokenizer.text[0] ? &preview : NULL};
+    struct survey survey = {
+        .preview = (recipe->chat->templates || (recipe->format->bundle_kind && path_exists(vocab->tokenizer.text))) &&
+                           vocab->tokenizer.text[0]
+                       ? &preview
+                       : NULL};
     struct tokenizers tokenizers = {0};
     *size = (struct data_size){0};
     bool ok = (survey.preview ? preview_open(&preview, recipe, reading, error)

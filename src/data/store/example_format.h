@@ -10,6 +10,10 @@ struct example_format {
     bool is_indexed;  /* the examples are listed in an index. Otherwise the stream is cut into windows */
     bool has_sources; /* an example has an input for an encoder */
     bool is_marked;   /* the stored ids carry a loss mask: see base/example.h */
+    /* If the examples are bundles (bundle.h): what the store calls their kind, and how they are made. Else NULL. */
+    const char *bundle_kind;
+    bundle_maker *make_bundle;
+    bool has_labels;
     /* The error message if no record fits the context. NULL if records are never too long. */
     struct path (*explain_too_long)(int64_t context);
     /* Passes the texts of a record to the tokenizing threads, for the training or the validation subset. */

@@ -12,5 +12,5 @@ bool example_recipe_load(const struct example_recipe *recipe, const char *made, 
 
 int64_t example_recipe_thread_bytes(const struct example_recipe *recipe) {
     return ENCODING_BYTES_PER_THREAD + (recipe->vocab->is_separate ? ENCODER_BYTES : 0) +
-           (recipe->format->is_marked ? example_writer_bytes(recipe->context) : 0);
+           (recipe->format->is_marked || recipe->format->bundle_kind ? example_writer_bytes(recipe->context) : 0);
 }

@@ -15,6 +15,7 @@ bool hash_log_open(struct hash_log *hash_log, struct spool_set *spools, bool has
     *hash_log = (struct hash_log){.blocks = {.spools = spools},
                                   .groups = {.spools = spools},
                                   .example_hashes = {.spools = spools},
+                                  .strata = {.spools = spools},
                                   .has_examples = has_examples};
     return (hash_log->packed = memory_allocate(MAX_BLOCK_BYTES + PACKING_SLACK_BYTES, 1, error)) &&
            (hash_log->lines = memory_allocate(MAX_BLOCK_BYTES / LONG_LINE_BYTES, sizeof *hash_log->lines, error)) &&
@@ -25,6 +26,7 @@ void hash_log_close(struct hash_log *hash_log) {
     spool_close(&hash_log->blocks);
     spool_close(&hash_log->groups);
     spool_close(&hash_log->example_hashes);
+    spool_close(&hash_log->strata);
     checksum_free(hash_log->group_hash);
     memory_free(hash_log->packed);
     memory_free(hash_log->lines);
@@ -61,8 +63,19 @@ static void put_example(struct hash_log *hash_log, const struct block_entry *blo
     spool_put(&hash_log->example_hashes, &whole, sizeof whole);
 }
 
-static void add_pair(struct hash_log *hash_log, struct span source, struct span target, bool is_training) {
-    struct block_entry block = {.hash = hash_of(packed_start(hash_log, source)), .bytes = (int32_t)source.length};
+/* Many classifiers read text in lower case, so labelled texts that differ only in case count as the same. */
+static void add_pair(struct hash_log *hash_log, const struct document_piece *pair, bool is_training) {
+    const struct span target = pair->fields[1].text ? pair->fields[1] : span_of("");
+    const struct span source = packed_start(hash_log, pair->fields[0]);
+    for (int64_t at = 0, size = 0; pair->label.text && at < source.length; at += size) {
+        int32_t code = 0;
+        char lower[UTF8_MAX_BYTES];
+        size = utf8_decode(source.text + at, source.length - at, &code);
+        if (code >= 'A' && utf8proc_encode_char(utf8proc_tolower(code), (uint8_t *)lower) == size) {
+            memcpy(hash_log->packed + at, lower, (size_t)size);
+        }
+    }
+    struct block_entry block = {.hash = hash_of(source), .bytes = (int32_t)pair->fields[0].length};
     put_example(hash_log, &block, random_at(block.hash, hash_of(packed_start(hash_log, target))), is_training);
 }
 
@@ -147,7 +160,7 @@ void hash_log_add(struct hash_log *hash_log, const struct document_piece *block,
     if (block->is_conversation) {
         bytes = add_chat(hash_log, text, is_training);
     } else if (hash_log->has_examples) {
-        add_pair(hash_log, text, block->fields[1], is_training);
+        add_pair(hash_log, block, is_training);
     } else {
         add_text(hash_log, text, block->ends_document, is_record);
     }

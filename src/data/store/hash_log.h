@@ -39,6 +39,8 @@ struct hash_log {
     struct spool blocks;         /* each block_entry, followed by its line entries */
     struct spool groups;         /* a group_entry for each block that opens a group */
     struct spool example_hashes; /* a hash of each whole example, completions included */
+    struct spool strata;         /* for labelled data, an int32_t for each block: the index of its label, or -1 */
+    int32_t stratum_count;       /* 0 if the split is not stratified */
     bool has_examples;           /* the data is pairs or chats, and not plain text */
     int64_t block_count;
     int64_t training_blocks; /* the number of blocks from the training files; those of the validation files follow */
@@ -62,6 +64,10 @@ MUST_CHECK bool hash_log_open(struct hash_log *hash_log, struct spool_set *spool
 /* Logs the next block. Plain text must come in blocks of at most MAX_BLOCK_BYTES. `is_record` says that the reader gave
  * the block's document in one piece, as it does a JSON record. A failure is recorded in the spool_set (spool.h). */
 void hash_log_add(struct hash_log *hash_log, const struct document_piece *block, bool is_record, bool is_training);
+/* Logs the label of the block that was just added. */
+static inline void hash_log_add_stratum(struct hash_log *hash_log, int32_t stratum) {
+    spool_put(&hash_log->strata, &stratum, sizeof stratum);
+}
 void hash_log_close(struct hash_log *hash_log);
 
 /* The length of the block that `text` starts with: all of a short text, or else as many whole lines, or failing that

@@ -26,8 +26,10 @@ struct loader {
     int64_t taken;             /* examples of that slot that have been used */
 };
 
-static int64_t ids_per_example(const struct batching *batching) {
-    return loader_ids_per_example(batching->context, batching->pairs > 0);
+static int64_t ids_per_example(const struct loader *loader) {
+    return loader_ids_per_example(loader->batching.context, loader->store->bundle_kind   ? SIZE_OF_BUNDLE
+                                                            : loader->batching.pairs > 0 ? SIZE_OF_PAIR
+                                                                                         : SIZE_OF_WINDOW);
 }
 
 static bool locate(const struct loader *loader, int64_t example, struct pair_place *place, snug_error *error) {
@@ -44,7 +46,7 @@ static bool locate(const struct loader *loader, int64_t example, struct pair_pla
 static bool read_example(const struct loader *loader, int64_t index, snug_error *error) {
     struct pair_place place = loader->places[index];
     const struct batching *batching = &loader->batching;
-    int32_t *ids = loader->ids + index * ids_per_example(batching);
+    int32_t *ids = loader->ids + index * ids_per_example(loader);
     if (!store_read(loader->store, SUBSET_TRAIN, place.first, place.source_tokens + place.target_tokens, ids, error)) {
         return false;
     }
@@ -92,7 +94,7 @@ struct loader *loader_create(const struct store *store, const struct batching *b
     *loader = (struct loader){store, *batching, group, first_example, first_example, .taken = group};
     loader->places = memory_allocate(LOADER_DEPTH * group, sizeof *loader->places, error);
     loader->examples = memory_allocate(LOADER_DEPTH * group, sizeof *loader->examples, error);
-    loader->ids = memory_allocate(LOADER_DEPTH * group * ids_per_example(batching), sizeof *loader->ids, error);
+    loader->ids = memory_allocate(LOADER_DEPTH * group * ids_per_example(loader), sizeof *loader->ids, error);
     bool ok = loader->places && loader->examples && loader->ids;
     loader->work_queue = ok ? work_queue_create(1, LOADER_DEPTH, load, loader, error) : NULL;
     if (!loader->work_queue) {

@@ -4,6 +4,7 @@
 
 #include "base/example.h"
 #include "data/store/batches.h"
+#include "data/store/bundle.h"
 #include "data/store/store.h"
 
 enum { LOADER_DEPTH = 4, PAIRS_PER_GROUP = 64 };
@@ -21,12 +22,15 @@ void loader_advance(struct loader *loader);
 void loader_seek(struct loader *loader, int64_t example);
 void loader_free(struct loader *loader);
 
-static inline int64_t loader_ids_per_example(int64_t context, bool has_pairs) {
-    return (has_pairs ? 2 : 1) * context + 1;
+/* The room that an example needs. */
+enum example_size { SIZE_OF_WINDOW, SIZE_OF_PAIR, SIZE_OF_BUNDLE };
+
+static inline int64_t loader_ids_per_example(int64_t context, enum example_size size) {
+    return size == SIZE_OF_BUNDLE ? bundle_capacity(context) : (size == SIZE_OF_PAIR ? 2 : 1) * context + 1;
 }
 
 /* The loader's memory for each example of a group. */
-static inline int64_t loader_bytes_per_example(int64_t context, bool has_pairs) {
-    return LOADER_DEPTH * (loader_ids_per_example(context, has_pairs) * (int64_t)sizeof(int32_t) +
-                           2 * (int64_t)sizeof(struct example));
+static inline int64_t loader_bytes_per_example(int64_t context, enum example_size size) {
+    return LOADER_DEPTH *
+           (loader_ids_per_example(context, size) * (int64_t)sizeof(int32_t) + 2 * (int64_t)sizeof(struct example));
 }

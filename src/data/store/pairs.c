@@ -2,6 +2,7 @@
 #include "data/store/pairs.h"
 
 #include "base/utf8.h"
+#include "data/store/bundle.h"
 
 static int64_t summary_figure(const struct store *store, const char *key) {
     return json_integer_value(json_object_get(json_object_get(store_summary(store), "pairs"), key));
@@ -32,10 +33,12 @@ bool store_find_pair(const struct store *store, int64_t index, int64_t context, 
     }
     *place = (struct pair_place){(int64_t)entry[ENTRY_FIRST_HIGH] << ENTRY_LOW_BITS | entry[ENTRY_FIRST_LOW],
                                  entry[ENTRY_SOURCE_TOKENS], entry[ENTRY_TARGET_TOKENS]};
-    return (min64(place->source_tokens, place->target_tokens) > 0 &&
-            (store->is_marked ? place->source_tokens + place->target_tokens - 1
-                              : max64(place->source_tokens, place->target_tokens)) <= context) ||
-           refuse_damage(store, error);
+    const int64_t size = place->source_tokens + place->target_tokens;
+    const bool fits =
+        store->bundle_kind
+            ? size <= bundle_capacity(context)
+            : (store->is_marked ? size - 1 : max64(place->source_tokens, place->target_tokens)) <= context;
+    return (min64(place->source_tokens, place->target_tokens) > 0 && fits) || refuse_damage(store, error);
 }
 
 /* Splits a stored pair into its source and references, which `texts` gets. Returns false if it is malformed. */

@@ -7,6 +7,8 @@
 #include "base/observer.h"
 #include "data/store/flagged.h"
 #include "data/store/join.h"
+#include "data/store/label_fields.h"
+#include "data/store/label_summary.h"
 #include "data/tokenizer/trainer.h"
 #include "os/system.h"
 
@@ -26,6 +28,7 @@ struct building {
     struct spool_set spools;
     struct hash_log hash_log;
     struct holdout holdout;
+    struct labels labels;
     struct cleaner cleaner;
     struct holdout flagged;
     json_t *cleaning; /* the tally of the flagged pairs */
@@ -46,6 +49,7 @@ int64_t store_building_bytes(const struct example_recipe *recipe) {
     int64_t encoding = tokenizer_kept_bytes(tokens) + example_recipe_thread_bytes(recipe);
     int64_t training = learns ? trainer_memory_bytes(vocab_total_size(vocab), vocab->word_capacity) : 0;
     return (recipe->format->is_indexed ? 2 : 1) * (int64_t)READER_BYTES +
+           (recipe->format->has_labels ? LABEL_TABLE_BYTES : 0) +
            max64(max64(encoding, training), tokenizer_loading_bytes(tokens));
 }
 
@@ -85,7 +89,8 @@ static bool read_files(struct building *building, const struct corpus *corpus, e
     reading.explains = !is_repeat;
     reading.is_repeat = is_repeat;
     /* Blank validation pairs stay, so that predictions match the files line for line. */
-    reading.keeps_blank = subset == SUBSET_VALID && !building->preparation->examples.format->is_marked;
+    reading.keeps_blank = subset == SUBSET_VALID && !building->preparation->examples.format->is_marked &&
+                          !building->preparation->examples.format->bundle_kind;
     building->corpus = corpus;
     building->subset = subset;
     return read_documents(inputs, &reading, add_piece, building, tally, error) &&
@@ -103,8 +108,15 @@ static bool validates(const struct preparation *preparation) {
 static bool survey_block(struct building *building, const struct document_piece *block, snug_error *error) {
     const struct preparation *preparation = building->preparation;
     bool is_training = building->subset == SUBSET_TRAIN;
+    int32_t stratum = -1;
+    if (is_training && block->label.text && !labels_survey(&building->labels, block->label, &stratum, error)) {
+        return false;
+    }
     if (building->validates) {
         hash_log_add(&building->hash_log, block, building->is_record, is_training);
+    }
+    if (building->validates && block->label.text) {
+        hash_log_add_stratum(&building->hash_log, stratum);
     }
     return spool_set_check(&building->spools, error) &&
            (!is_training || !preparation->examples.format->has_sources ||
@@ -133,6 +145,26 @@ static bool survey(struct building *building, struct split *split, snug_error *e
         ok = read_files(building, &preparation->corpora[i], SUBSET_VALID, "Reading", false, error);
     }
     return ok && spool_set_check(&building->spools, error);
+}
+
+/* A draft does not keep its labels, so a resumed one reads them again. */
+static bool conclude_labels(struct building *building, bool resumes, snug_error *error) {
+    const struct preparation *preparation = building->preparation;
+    const struct corpus *first = preparation->corpora;
+    if (!preparation->examples.format->has_labels) {
+        return true;
+    }
+    for (const struct corpus *corpus = first; resumes && corpus < first + preparation->corpus_count; corpus++) {
+        if (!labels_read(&building->labels, &corpus->inputs[SUBSET_TRAIN], corpus->reading, error)) {
+            return false;
+        }
+    }
+    if (!labels_conclude(&building->labels, first->reading.label_field, error)) {
+        return error->status == SNUG_INVALID &&
+               labels_suggest_fields(&first->inputs[SUBSET_TRAIN], first->reading, error);
+    }
+    building->hash_log.stratum_count = building->validates ? (int32_t)building->labels.table.count : 0;
+    return true;
 }
 
 /* Saves the list of flawed pairs, less those that are only validated on. */
@@ -195,8 +227,8 @@ static bool begin(struct building *building, snug_error *error) {
     bool ok = (!vocab->tokenizer.text[0] || load_tokenizers(building, error)) &&
               vocab_builder_begin(&building->vocab, vocab, &draft->folder, preparation->seed, error) &&
               hash_log_open(&building->hash_log, &building->spools, preparation->examples.format->is_indexed, error) &&
-              survey(building, &split, error) && split_decide(&split, &building->hash_log, &draft->folder, error) &&
-              save_flagged(building, error);
+              survey(building, &split, error) && conclude_labels(building, false, error) &&
+              split_decide(&split, &building->hash_log, &draft->folder, error) && save_flagged(building, error);
     cleaner_close(&building->cleaner);
     hash_log_close(&building->hash_log);
     memory_trim();
@@ -262,7 +294,7 @@ static bool write_ids(void *context, int stream, const int32_t *ids, int64_t cou
 
 static bool check_not_empty(const struct building *building, snug_error *error) {
     const struct counts *counts = &building->draft.progress.counts;
-    if (counts->tokens[SUBSET_TRAIN] == 0 &&
+    if (counts->tokens[SUBSET_TRAIN] == 0 && building->preparation->examples.format->explain_too_long &&
         counts->dropped[DROP_TOO_LONG] + building->encoder.tally.dropped[DROP_TOO_LONG] > 0) {
         return FAIL(
             error, SNUG_INVALID, "%s",
@@ -305,8 +337,11 @@ static bool encode_all(struct building *building, bool is_repeat, snug_error *er
     draft->progress.counts.template_time = layout_reads_clock(&building->layout) ? building->now : 0;
     draft->tokenizers = &building->tokenizers;
     draft->is_marked = format->is_marked;
+    draft->bundle_kind = format->bundle_kind;
     draft->eos_token = format->is_marked ? building->layout.eos_token : building->tokenizers.target.eos_token;
     const struct record_encoding setup = {.append = format->append,
+                                          .make_bundle = format->make_bundle,
+                                          .labels = &building->labels,
                                           .tokenizers = &building->tokenizers,
                                           .layout = &building->layout,
                                           .context = preparation->examples.context,
@@ -342,13 +377,16 @@ static bool commit(struct building *building, snug_error *error) {
                json_put(summary, "cleaning", json_incref(building->cleaning), error)) &&
               (preparation->corpus_count == 1 ||
                json_put(summary, "corpora", corpora_json(preparation->corpora, &draft->progress.counts), error)) &&
+              (!draft->bundle_kind || summary_add_bundles(summary, &draft->progress.counts, error)) &&
+              (!preparation->examples.format->has_labels ||
+               json_put(summary, LABELS_KEY, label_summary_json(&building->labels), error)) &&
               draft_commit(draft, summary, error);
     json_decref(summary);
     return ok;
 }
 
 bool store_build(const char *path, const struct preparation *preparation, snug_error *error) {
-    struct building building = {.preparation = preparation};
+    struct building building = {.preparation = preparation, .labels.type = preparation->label_type};
     struct draft *draft = &building.draft;
     bool ok = draft_open(draft, path, preparation->recipe, error);
     bool resumes = draft->is_saved;
@@ -358,7 +396,8 @@ bool store_build(const char *path, const struct preparation *preparation, snug_e
                format_count(draft->progress.counts.tokens[SUBSET_TRAIN] + draft->progress.counts.tokens[SUBSET_VALID])
                    .text);
     }
-    ok = ok && (resumes || begin(&building, error)) && encode_all(&building, !resumes, error);
+    ok = ok && (resumes ? conclude_labels(&building, true, error) : begin(&building, error)) &&
+         encode_all(&building, !resumes, error);
     for (int i = 0; ok && i < preparation->corpus_count * SUBSET_COUNT; i++) {
         const struct corpus *corpus = &preparation->corpora[i / SUBSET_COUNT];
         ok = fingerprint_confirm(&corpus->fingerprints[i % SUBSET_COUNT], &corpus->inputs[i % SUBSET_COUNT], error);
@@ -368,6 +407,7 @@ bool store_build(const char *path, const struct preparation *preparation, snug_e
     holdout_close(&building.flagged);
     ok = ok && commit(&building, error);
     json_decref(building.cleaning);
+    labels_free(&building.labels);
     if (!ok && error->status == SNUG_STOPPED && draft->is_saved) {
         error_append(error, " The same command resumes the preparation.");
     }

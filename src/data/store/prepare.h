@@ -5,6 +5,7 @@
 #include "data/readers/fingerprint.h"
 #include "data/store/draft.h"
 #include "data/store/example_recipe.h"
+#include "data/store/labels.h"
 
 struct preparation {
     json_t *recipe; /* everything that the store's content depends on */
@@ -13,6 +14,7 @@ struct preparation {
     const snug_observer *observer;
     struct example_recipe examples;
     int dropped_flaws; /* a mask of the flaws (cleaning.h) for which a pair is not trained on */
+    enum label_type label_type;
     int64_t seed;
     int threads;
 };

@@ -4,6 +4,22 @@
 #include "data/store/pairs.h"
 #include "os/system.h"
 
+/* A bundle's sequences are shown one after the other. Without a loss mask, all of a text is trained on. */
+static bool take_bundle(struct preview *preview, const int32_t *numbers, snug_error *error) {
+    const struct bundle bundle = bundle_at(numbers);
+    struct token_list *marked = &preview->marked;
+    bool ok = true;
+    for (int i = 0; ok && preview->take && i < bundle_sequence_count(&bundle); i++) {
+        marked->count = 0;
+        ok = token_list_append(marked, bundle.sequences[i].ids, bundle.sequences[i].count, error);
+        for (int64_t at = 0; !preview->format->is_marked && at < marked->count; at++) {
+            marked->ids[at] = marked->ids[at] << MARK_BITS | MARK_SCORED;
+        }
+        ok = ok && preview->take(preview->context, token_list_span(marked), error);
+    }
+    return ok;
+}
+
 static bool gather(void *context, int stream, const int32_t *ids, int64_t count, snug_error *error) {
     struct preview *preview = context;
     struct token_list *marked = &preview->marked;
@@ -12,6 +28,9 @@ static bool gather(void *context, int stream, const int32_t *ids, int64_t count,
         preview->length = preview->given + ids[ENTRY_TARGET_TOKENS];
         marked->count = 0;
         return true;
+    }
+    if (preview->format->bundle_kind) {
+        return take_bundle(preview, ids, error);
     }
     if (!token_list_append(marked, ids, count, error)) {
         return false;
@@ -27,6 +46,7 @@ bool preview_open(struct preview *preview, const struct example_recipe *recipe, 
                   snug_error *error) {
     *preview = (struct preview){.format = recipe->format};
     const struct record_encoding setup = {.append = recipe->format->append,
+                                          .make_bundle = recipe->format->make_bundle,
                                           .tokenizers = &preview->tokenizers,
                                           .layout = &preview->layout,
                                           .context = recipe->context,

@@ -21,10 +21,22 @@ struct record_note {
     int64_t fault_length;
 };
 
-bool record_drop_too_long(struct record_encoder *encoder) {
+bool record_drop(struct record_encoder *encoder, enum drop_reason reason) {
     encoder->tally.documents--;
-    encoder->tally.dropped[DROP_TOO_LONG]++;
+    encoder->tally.dropped[reason]++;
     return true;
+}
+
+bool record_note_outcome(struct chunk *chunk, const struct record_outcome *outcome, const struct buffer *fault,
+                         snug_error *error) {
+    chunk->lost_bytes += outcome->lost_bytes;
+    if (outcome->is_dropped || !chat_counts_are_zero(&outcome->chats)) {
+        bool is_broken = outcome->is_dropped && outcome->reason == DROP_BROKEN;
+        const struct record_note note = {*outcome, is_broken ? fault->length : 0};
+        buffer_append(&chunk->notes, &note, sizeof note);
+        buffer_append(&chunk->notes, buffer_text(fault), note.fault_length);
+    }
+    return buffer_check(&chunk->notes, error);
 }
 
 static bool lay_out_on_thread(void *context, int thread, struct encoder *tokenizing, struct span bytes,
@@ -37,18 +49,8 @@ static bool lay_out_on_thread(void *context, int thread, struct encoder *tokeniz
         .fields = {span_between(texts, 0, header.first_length), span_from(texts, header.first_length)},
         .is_conversation = header.is_conversation,
         .place = header.place};
-    if (!example_writer_add(writer, tokenizing, &record, header.cut_answers, &chunk->ids, error)) {
-        return false;
-    }
-    const struct record_outcome *outcome = &writer->outcome;
-    chunk->lost_bytes += outcome->lost_bytes;
-    if (outcome->is_dropped || !chat_counts_are_zero(&outcome->chats)) {
-        bool is_broken = outcome->is_dropped && outcome->reason == DROP_BROKEN;
-        const struct record_note note = {*outcome, is_broken ? writer->fault.length : 0};
-        buffer_append(&chunk->notes, &note, sizeof note);
-        buffer_append(&chunk->notes, buffer_text(&writer->fault), note.fault_length);
-    }
-    return buffer_check(&chunk->notes, error);
+    return example_writer_add(writer, tokenizing, &record, header.cut_answers, &chunk->ids, error) &&
+           record_note_outcome(chunk, &writer->outcome, &writer->fault, error);
 }
 
 bool record_encoder_lay_out(struct record_encoder *encoder, enum subset subset, const struct document_piece *record,
@@ -62,7 +64,7 @@ bool record_encoder_lay_out(struct record_encoder *encoder, enum subset subset, 
         first = buffer_span(&encoder->texts[1]);
     }
     if (first.length + record->fields[1].length > limit) {
-        return record_drop_too_long(encoder);
+        return record_drop(encoder, DROP_TOO_LONG);
     }
     const struct record_header header = {record->place, first.length, cut_answers, record->is_conversation};
     buffer_clear(bytes);
@@ -121,7 +123,12 @@ void record_encoder_close(struct record_encoder *encoder) {
     encoder_pool_free(encoder->encoder_pool);
     for (int i = 0; i < MAX_ENCODING_THREADS; i++) {
         example_writer_free(&encoder->writers[i]);
+        token_list_free(&encoder->bundle_work[i].scratch);
+        for (int j = 0; j < MAX_BUNDLE_SEQUENCES; j++) {
+            token_list_free(&encoder->bundle_work[i].sequences[j]);
+        }
     }
+    token_list_free(&encoder->labels);
     token_list_free(&encoder->example);
     buffer_free(&encoder->texts[0]);
     buffer_free(&encoder->texts[1]);

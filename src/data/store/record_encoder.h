@@ -3,6 +3,7 @@
  * exactly what would be trained on. */
 #pragma once
 
+#include "data/store/bundle.h"
 #include "data/store/summary.h"
 #include "data/template/writer.h"
 #include "data/tokenizer/encoder_pool.h"
@@ -16,8 +17,23 @@ typedef bool fragment_appender(struct record_encoder *encoder, const struct frag
 /* Receives the next ids of one of the store's streams. */
 typedef bool stream_writer(void *destination, int stream, const int32_t *ids, int64_t count, snug_error *error);
 
+/* One thread's state for making bundles (bundle_writer.h). */
+struct bundle_work {
+    struct encoder *encoder;
+    struct example_writer *writer;
+    struct token_list sequences[MAX_BUNDLE_SEQUENCES];
+    struct token_list scratch;
+    struct bundle bundle;
+    struct record_outcome outcome;
+};
+
+/* Sets the sequences of `work->bundle`, or says in `work->outcome` why the record is dropped. */
+typedef bool bundle_maker(struct bundle_work *work, const struct document_piece *record, snug_error *error);
+
 struct record_encoding {
     fragment_appender *append;
+    bundle_maker *make_bundle;
+    struct labels *labels; /* numbers the records' labels; without it, bundles have none */
     const struct tokenizers *tokenizers;
     const struct chat_layout *layout; /* only for a format with `is_marked` */
     int64_t context;                  /* longer examples are cut or dropped */
@@ -39,7 +55,9 @@ struct record_encoder {
     struct buffer texts[2];    /* scratch space */
     struct token_list example; /* scratch space for a fragment_appender */
     bool document_has_text;    /* an earlier document_piece of the current document was not empty */
+    struct token_list labels;  /* scratch space */
     struct example_writer writers[MAX_ENCODING_THREADS];
+    struct bundle_work bundle_work[MAX_ENCODING_THREADS];
 };
 
 /* Call record_encoder_close whether or not this succeeds. */
@@ -52,8 +70,11 @@ void record_encoder_close(struct record_encoder *encoder);
 /* An `encode` for formats with `is_marked`: the threads lay the record out as examples (data/template/writer.h). */
 MUST_CHECK bool record_encoder_lay_out(struct record_encoder *encoder, enum subset subset,
                                        const struct document_piece *record, snug_error *error);
-/* For an `encode`: counts the current record as dropped for its length, and returns true. */
-bool record_drop_too_long(struct record_encoder *encoder);
+/* For an `encode`: counts the current record as dropped, and returns true. */
+bool record_drop(struct record_encoder *encoder, enum drop_reason reason);
+/* On a thread: leaves what became of a record in its chunk, to be counted. `fault` describes a broken record. */
+MUST_CHECK bool record_note_outcome(struct chunk *chunk, const struct record_outcome *outcome,
+                                    const struct buffer *fault, snug_error *error);
 
 /* For a fragment_appender: appends ids to one of the store's streams. */
 MUST_CHECK bool record_encoder_write(struct record_encoder *encoder, int stream, const int32_t *ids, int64_t count,

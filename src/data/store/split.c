@@ -4,6 +4,9 @@
 #include "base/random.h"
 #include "data/store/holdout.h"
 #include "data/store/join.h"
+#include "data/store/strata.h"
+
+#include <math.h>
 
 /* The help of --valid-share, in app/options/table.c, states these figures. */
 static const double DEFAULT_SHARE = 0.05;
@@ -53,13 +56,16 @@ struct walk {
     struct group_entry group;
     int lines_left;      /* the line entries of the current block that are still unread */
     bool has_one_prompt; /* nearly all examples have the same prompt, so only their completions tell them apart */
-    uint64_t whole;      /* if has_one_prompt, the hash of the whole current example */
+    struct strata strata;
+    int32_t stratum; /* of the current block */
+    uint64_t whole;  /* if has_one_prompt, the hash of the whole current example */
 };
 
 static void walk_rewind(struct walk *walk) {
     spool_rewind(&walk->hash_log->blocks);
     spool_rewind(&walk->hash_log->groups);
     spool_rewind(&walk->hash_log->example_hashes);
+    spool_rewind(&walk->hash_log->strata);
     walk->number = -1;
     walk->part = walk->split->parts;
     walk->lines_left = 0;
@@ -79,6 +85,7 @@ static inline bool next_block(struct walk *walk) {
     bool found =
         spool_get(&walk->hash_log->blocks, &walk->block, sizeof walk->block) &&
         (!walk->block.opens_group || spool_get(&walk->hash_log->groups, &walk->group, sizeof walk->group)) &&
+        (walk->strata.count == 0 || spool_get(&walk->hash_log->strata, &walk->stratum, sizeof walk->stratum)) &&
         (!walk->has_one_prompt || spool_get(&walk->hash_log->example_hashes, &walk->whole, sizeof walk->whole));
     walk->number++;
     while (walk->number >= walk->part->end && walk->part + 1 < walk->split->parts + walk->split->part_count) {
@@ -150,6 +157,18 @@ static double choose_share(struct split_part *part, struct walk *walk) {
     return share;
 }
 
+static void stratify(struct walk *walk) {
+    for (walk_rewind(walk); next_block(walk) && walk->number < walk->hash_log->training_blocks;) {
+        strata_count(&walk->strata, walk->stratum, walk->part->share);
+    }
+    strata_set_goals(&walk->strata, random_mix(walk->key));
+    for (walk_rewind(walk); next_block(walk) && walk->number < walk->hash_log->training_blocks;) {
+        strata_offer(&walk->strata, walk->stratum,
+                     walk->part->share > 0 ? random_number_of(walk) / walk->part->share : INFINITY);
+    }
+    strata_solve(&walk->strata);
+}
+
 /* The comparison of validation data with training data. A "query" is a hash to look up among the training hashes: there
  * is one for each validation block, and then one for each of its long lines. A "unit" is a document that stays whole,
  * or else a single block. */
@@ -181,11 +200,13 @@ static inline void add_hash(struct comparison *comparison, bool is_validation, u
 static void compare_subsets(struct walk *walk, struct comparison *comparison) {
     const struct hash_log *hash_log = walk->hash_log;
     /* A pair or chat is assigned by the same hash that it is compared by, so it can only be in both subsets if there
-     * are validation files, or corpora with different shares. */
-    bool may_overlap =
-        !hash_log->has_examples || hash_log->block_count > hash_log->training_blocks || walk->split->part_count > 1;
+     * are validation files, or corpora or labels with different shares. */
+    bool may_overlap = !hash_log->has_examples || hash_log->block_count > hash_log->training_blocks ||
+                       walk->split->part_count > 1 || walk->strata.count > 0;
     for (walk_rewind(walk); next_block(walk);) {
-        bool is_validation = walk->number >= hash_log->training_blocks || random_number_of(walk) < walk->part->share;
+        bool is_validation =
+            walk->number >= hash_log->training_blocks ||
+            random_number_of(walk) < walk->part->share * strata_threshold(&walk->strata, walk->stratum);
         if (is_validation || may_overlap) {
             struct place place = {.range = {.block = walk->number, .bytes = walk->block.bytes},
                                   .opens_unit = is_validation && (walk->block.opens_group || !stays_whole(walk))};
@@ -279,8 +300,14 @@ bool split_decide(struct split *split, struct hash_log *hash_log, struct sealed_
     struct comparison comparison = {
         .trained = empty, .queries = empty, .places = empty, .answers = empty, .near_duplicates = empty};
     struct spool holdout = empty;
+    if (!strata_open(&walk.strata, hash_log->stratum_count, empty.spools, error)) {
+        return false;
+    }
     for (struct split_part *part = split->parts; part < split->parts + split->part_count; part++) {
         part->share = part->share == 0 ? 0 : choose_share(part, &walk);
+    }
+    if (walk.strata.count > 0) {
+        stratify(&walk);
     }
     compare_subsets(&walk, &comparison);
     find_near_duplicates(&comparison);
@@ -292,5 +319,6 @@ bool split_decide(struct split *split, struct hash_log *hash_log, struct sealed_
     spool_close(&comparison.answers);
     spool_close(&comparison.near_duplicates);
     spool_close(&holdout);
+    strata_close(&walk.strata);
     return ok;
 }

@@ -85,6 +85,7 @@ enum sealed_state store_open(struct store *store, const char *path, snug_error *
     store->id_bytes = json_integer_value(content_of(store, "id_bytes")) == 2 ? 2 : 4;
     store->vocabulary = json_integer_value(content_of(store, "vocabulary"));
     store->is_marked = json_is_true(content_of(store, "marked"));
+    store->bundle_kind = json_string_value(content_of(store, "bundles"));
     store->eos_token = (int32_t)json_integer_value(content_of(store, "end_token"));
     bool ok = (json_is_object(store_recipe(store)) && json_is_object(store_summary(store)) && store->vocabulary > 0 &&
                store->eos_token >= -1 && store->eos_token < store->vocabulary) ||
@@ -135,7 +136,9 @@ static struct page_location find_page(const struct store *store, int stream, int
     int64_t id_bytes = stream_item_bytes(stream, store->id_bytes);
     int64_t per_page = PAGE_ID_BYTES / id_bytes;
     int64_t page = (position - shard->first) / per_page;
-    int64_t limit = stream < SUBSET_COUNT ? store->vocabulary << (store->is_marked ? MARK_BITS : 0) : INT64_C(1) << 31;
+    int64_t limit = stream < SUBSET_COUNT && !store->bundle_kind
+                        ? store->vocabulary << (store->is_marked ? MARK_BITS : 0)
+                        : INT64_C(1) << 31;
     return (struct page_location){.file = &shard->file,
                                   .page = page,
                                   .ids = min64(per_page, shard->tokens - page * per_page),

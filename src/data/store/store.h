@@ -3,7 +3,7 @@
  * neither memory nor start-up time.
  *
  * A store of pairs also has an index stream, and keeps its validation pairs as text: see pairs.h. A store of prompts
- * and completions has an index too, and its ids carry the loss mask.
+ * and completions has an index too, and its ids carry the loss mask. So has a store of bundles: see bundle.h.
  *
  * A shard is a sequence of pages, each of which holds ids and then their checksum. So every read is verified without
  * reading more than its own pages. */
@@ -34,9 +34,10 @@ struct store {
     struct shard *shards[STREAM_COUNT];
     int64_t shard_counts[STREAM_COUNT];
     int64_t tokens[STREAM_COUNT];
-    int64_t id_bytes;   /* the size of a stored token id: 2 or 4, little-endian */
-    int64_t vocabulary; /* the tokenizer's size, or the larger of the source's and the target's */
-    bool is_marked;     /* the ids carry the loss mask in their low bits: see base/example.h */
+    int64_t id_bytes;        /* the size of a stored token id: 2 or 4, little-endian */
+    int64_t vocabulary;      /* the tokenizer's size, or the larger of the source's and the target's */
+    bool is_marked;          /* the ids carry the loss mask in their low bits: see base/example.h */
+    const char *bundle_kind; /* points into the manifest; NULL unless the examples are bundles */
     int32_t eos_token;
     struct file tokenizers[TOKENIZER_FILES];
 };

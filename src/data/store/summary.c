@@ -3,6 +3,7 @@
 
 #include "base/observer.h"
 #include "data/store/flagged.h"
+#include "data/store/label_summary.h"
 #include "data/tokenizer/encoder_pool.h"
 
 #include <math.h>
@@ -188,10 +189,14 @@ void summary_append_text(struct buffer *text, const json_t *summary, bool has_ch
                      format_count(examples).text);
     } else {
         buffer_print(text, "%-11s%s\n",
-                     has_chats ? "Chats"
-                     : pairs   ? "Pairs"
-                               : "Documents",
+                     json_object_get(summary, "cut") ? "Records"
+                     : has_chats                     ? "Chats"
+                     : pairs                         ? "Pairs"
+                                                     : "Documents",
                      format_count(tally.documents).text);
+    }
+    if (json_object_get(summary, LABELS_KEY)) {
+        buffer_print(text, "Labels     %s\n", label_summary_text(json_object_get(summary, LABELS_KEY)).text);
     }
     buffer_print(text, "Tokens     %s, of which %s are for validation, from a vocabulary of %s\n",
                  format_count(number_of(summary, "tokens")).text, format_count(number_of(summary, "valid_tokens")).text,
@@ -222,6 +227,23 @@ void summary_report_losses(const json_t *summary, const snug_observer *observer)
     flagged_report(json_object_get(summary, "cleaning"), observer);
     chat_counts_report_stored(json_object_get(summary, "chats"), observer);
     report_lost_bytes(observer, number_of(summary, "bytes_without_token"));
+    label_summary_report(json_object_get(summary, LABELS_KEY), observer);
+    report_cut_records(observer, number_of(summary, "cut"));
+}
+
+void report_cut_records(const snug_observer *observer, int64_t count) {
+    if (count > 0) {
+        report(observer, SNUG_EVENT_WARNING,
+               "in %s record%s a text is longer than the context, and only its start is read.",
+               format_count(count).text, plural(count));
+    }
+}
+
+bool summary_add_bundles(json_t *summary, const struct counts *counts, snug_error *error) {
+    const int64_t *tokens = counts->target_tokens;
+    return json_put(summary, "tokens", json_integer(tokens[SUBSET_TRAIN] + tokens[SUBSET_VALID]), error) &&
+           json_put(summary, "valid_tokens", json_integer(tokens[SUBSET_VALID]), error) &&
+           json_put(summary, "cut", json_integer(counts->cut_records), error);
 }
 
 void summary_report_dropped(const json_t *summary, const snug_observer *observer) {

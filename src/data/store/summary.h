@@ -22,6 +22,7 @@ struct counts {
     int64_t target_tokens[SUBSET_COUNT];
     int64_t unknown_tokens[2];     /* in the training sources, and in the training targets */
     int64_t dropped[DROP_REASONS]; /* examples that were dropped after tokenizing */
+    int64_t cut_records;           /* bundles in which a text has lost its end */
     struct valid_overlap overlap;
     struct chat_counts chats;
     int64_t template_time; /* the local time that a chat template saw, if it asks for the date; else 0 */
@@ -39,6 +40,8 @@ json_t *corpora_json(const struct corpus *corpora, const struct counts *counts);
 /* The object that `snug prepare --json` prints. NULL if memory runs out. */
 json_t *summary_json(const struct counts *counts, const struct read_counts *read, int64_t vocabulary,
                      double valid_share);
+/* Completes the summary of a store of bundles, whose streams have more numbers than tokens. */
+MUST_CHECK bool summary_add_bundles(json_t *summary, const struct counts *counts, snug_error *error);
 void summary_append_text(struct buffer *text, const json_t *summary, bool has_chats);
 /* The share of the validation files that also occurs in training. NaN if there were no such files, or if the share was
  * not measured. */
@@ -49,3 +52,5 @@ struct label overlap_text(double overlap);
 void summary_report_losses(const json_t *summary, const snug_observer *observer);
 /* As summary_report_losses, and also warns of dropped records and unknown tokens. */
 void summary_report_dropped(const json_t *summary, const snug_observer *observer);
+/* Warns of the records that were cut to the context, if there were any. */
+void report_cut_records(const snug_observer *observer, int64_t count);

@@ -22,7 +22,7 @@ static struct span fill_with_marks(const struct field_patterns *composition, con
 static bool read_pattern(struct affixes *affixes, const char *pattern, snug_error *error) {
     struct field_patterns composition;
     struct buffer scratch = {0};
-    if (!field_patterns_parse(&composition, (const char *const[PIECE_TEXTS]){pattern}, error)) {
+    if (!field_patterns_parse(&composition, (const char *const[RECORD_TEXTS]){pattern}, error)) {
         return false;
     }
     struct span text = fill_with_marks(&composition, OTHER_MARK, &scratch);

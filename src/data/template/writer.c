@@ -66,7 +66,7 @@ bool example_writer_add(struct example_writer *writer, struct encoder *encoder, 
         ok = write_chat_examples(writer, record->fields[0], &is_broken, error);
     } else if (record->fields[0].length + record->fields[1].length > example_text_limit(writer->context)) {
         writer->outcome.chats.cut = true;
-    } else if (layout_is_chat(writer->layout)) {
+    } else if (layout_is_chat(writer->layout) && !record->is_verbatim) {
         conversation_of_pair(record->fields[0], &record->fields[1], &writer->text);
         ok = buffer_check(&writer->text, error) &&
              write_chat_examples(writer, buffer_span(&writer->text), &is_broken, error);

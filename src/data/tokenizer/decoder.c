@@ -29,7 +29,8 @@ static bool read_step(void *target, const json_t *json, snug_error *error) {
         decoder->has_byte_tokens = true;
     } else if (strcmp(type, "Fuse") == 0) {
         decoder->is_fused = true;
-    } else if (strcmp(type, "WordPiece") == 0 && may_replace && json_is_false(json_object_get(json, "cleanup"))) {
+    } else if (strcmp(type, "WordPiece") == 0 && may_replace) {
+        /* Its "cleanup" of the spaces before punctuation is not done. Only encoders have it, and they write no text. */
         decoder->joins_with_spaces = true;
         decoder->joiner = format_label("%s", json_text_or(json, "prefix", ""));
     } else if (strcmp(type, "Replace") == 0 && removes_joiner(decoder, json)) {

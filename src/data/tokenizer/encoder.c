@@ -89,8 +89,10 @@ static bool encode_new_word(struct encoder *encoder, struct span word, struct ca
     }
     int64_t first = ids->count;
     int64_t lost = encoder->model_scratch.lost_bytes;
-    bool ok = (tokenizer->scores ? unigram_encode : bpe_encode)(tokenizer, &encoder->model_scratch, word, ids,
-                                                                encoder->error);
+    bool ok =
+        (tokenizer->scores                ? unigram_encode
+         : tokenizer->max_word_characters ? wordpiece_encode
+                                          : bpe_encode)(tokenizer, &encoder->model_scratch, word, ids, encoder->error);
     int64_t count = ids->count - first;
     if (cached && ok && count <= CACHED_IDS && lost == encoder->model_scratch.lost_bytes) {
         memset(cached->ids, 0, sizeof cached->ids);

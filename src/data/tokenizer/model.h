@@ -1,4 +1,4 @@
-/* The tokenizer's model, BPE or Unigram, which turns one word from the pre-tokenizer into tokens. */
+/* The tokenizer's model, BPE, Unigram or WordPiece, which turns one word from the pre-tokenizer into tokens. */
 #pragma once
 
 #include "data/tokenizer/tokenizer.h"
@@ -10,11 +10,13 @@ struct model_scratch {
     int64_t lost_bytes; /* bytes dropped because neither a token nor an unknown token stands for them */
 };
 
-/* bpe_encode and unigram_encode append a word's ids to `ids`, which must have room for one id per byte. */
+/* These three append a word's ids to `ids`, which must have room for one id per byte. */
 MUST_CHECK bool bpe_encode(const struct tokenizer *tokenizer, struct model_scratch *work, struct span word,
                            struct token_list *ids, snug_error *error);
 MUST_CHECK bool unigram_encode(const struct tokenizer *tokenizer, struct model_scratch *work, struct span word,
                                struct token_list *ids, snug_error *error);
+MUST_CHECK bool wordpiece_encode(const struct tokenizer *tokenizer, struct model_scratch *work, struct span word,
+                                 struct token_list *ids, snug_error *error);
 
 /* Builds the table from a pair of tokens to its rank, once all merges have been added. */
 MUST_CHECK bool bpe_index_merges(struct tokenizer *tokenizer, snug_error *error);

@@ -52,21 +52,59 @@ static bool apply_form(const struct rewrite *rewrite, snug_error *error) {
     return ok;
 }
 
-/* Lowercase and StripAccents, which both take one character at a time. */
+/* Lowercase, StripAccents and the like of BertNormalizer, which all take one character at a time. */
 static bool apply_per_character(const struct rewrite *rewrite, snug_error *error) {
     enum { DOTTED_CAPITAL_I = 0x130, COMBINING_DOT = 0x307 };
     bool lowers = rewrite->step->kind->form == UTF8PROC_CASEFOLD;
+    const utf8proc_category_t last_mark = rewrite->step->kind->form ? UTF8PROC_CATEGORY_ME : UTF8PROC_CATEGORY_MN;
     for (int64_t at = 0; at < rewrite->text.length;) {
         int32_t code = 0;
         at += utf8_decode(rewrite->text.text + at, rewrite->text.length - at, &code);
-        if (lowers || utf8proc_category(code) < UTF8PROC_CATEGORY_MN ||
-            utf8proc_category(code) > UTF8PROC_CATEGORY_ME) {
+        if (lowers || utf8proc_category(code) < UTF8PROC_CATEGORY_MN || utf8proc_category(code) > last_mark) {
             utf8_append(rewrite->result, lowers ? utf8proc_tolower(code) : code);
         }
         if (lowers && code == DOTTED_CAPITAL_I) {
             utf8_append(rewrite->result, COMBINING_DOT);
         }
     }
+    return buffer_check(rewrite->result, error);
+}
+
+/* The blocks of ideographs that BERT's tokenizer knows, each of whose characters it makes a word. */
+static bool is_ideograph(int32_t code) {
+    static const int32_t blocks[][2] = {{0x3400, 0x4DBF},   {0x4E00, 0x9FFF},   {0xF900, 0xFAFF},  {0x20000, 0x2A6DF},
+                                        {0x2A700, 0x2B81F}, {0x2B920, 0x2CEAF}, {0x2F800, 0x2FA1F}};
+    bool found = false;
+    for (int i = 0; code >= blocks[0][0] && i < COUNT_OF(blocks); i++) {
+        found |= code >= blocks[i][0] && code <= blocks[i][1];
+    }
+    return found;
+}
+
+static bool is_noise(int32_t code) {
+    const utf8proc_category_t category = utf8proc_category(code);
+    return code == 0xFFFD || (category >= UTF8PROC_CATEGORY_CC && code != '\t' && code != '\n' && code != '\r');
+}
+
+/* The first two things that BertNormalizer does: it drops control characters and makes all white space a space, and it
+ * puts spaces around ideographs. */
+static bool apply_cleaning(const struct rewrite *rewrite, snug_error *error) {
+    const struct normalizer_step *step = rewrite->step;
+    const struct span text = rewrite->text;
+    int64_t kept = 0;
+    for (int64_t at = 0, size = 0; at < text.length; at += size) {
+        int32_t code = 0;
+        size = utf8_decode(text.text + at, text.length - at, &code);
+        const bool is_spaced = step->spaces_ideographs && is_ideograph(code);
+        if (is_spaced || (step->cleans && (code < ' ' || code > '~') && (is_noise(code) || unicode_is_space(code)))) {
+            buffer_append(rewrite->result, text.text + kept, at - kept);
+            buffer_append(rewrite->result, " ", !is_noise(code));
+            buffer_append(rewrite->result, text.text + at, is_spaced ? size : 0);
+            buffer_append(rewrite->result, " ", is_spaced);
+            kept = at + size;
+        }
+    }
+    buffer_append(rewrite->result, text.text + kept, text.length - kept);
     return buffer_check(rewrite->result, error);
 }
 
@@ -114,15 +152,39 @@ static const struct normalizer_kind kinds[] = {
     {"Replace", apply_replace},
     {"Prepend", apply_prepend},
     {"Precompiled", apply_precompiled},
+    {"BertNormalizer", apply_cleaning},
 };
+
+static const struct normalizer_kind *kind_named(const char *name) {
+    const struct normalizer_kind *kind = kinds;
+    while (kind < kinds + COUNT_OF(kinds) && strcmp(name, kind->name) != 0) {
+        kind++;
+    }
+    return kind < kinds + COUNT_OF(kinds) ? kind : NULL;
+}
+
+static bool add_step(struct normalizer *normalizer, const struct normalizer_kind *kind, snug_error *error) {
+    bool ok = component_check_room(normalizer->count, "normalizer", error);
+    if (ok) {
+        normalizer->steps[normalizer->count++] = (struct normalizer_step){kind};
+    }
+    return ok;
+}
+
+/* The rest of BertNormalizer. Of the marks it strips only the nonspacing ones. */
+static bool add_bert_steps(struct normalizer *normalizer, const json_t *json, snug_error *error) {
+    static const struct normalizer_kind nonspacing_marks = {"StripAccents", apply_per_character};
+    const bool lowers = !json_is_false(json_object_get(json, "lowercase"));
+    const bool strips = json_is_missing(json, "strip_accents") ? lowers : component_flag(json, "strip_accents");
+    return (!strips ||
+            (add_step(normalizer, kind_named("NFD"), error) && add_step(normalizer, &nonspacing_marks, error))) &&
+           (!lowers || add_step(normalizer, kind_named("Lowercase"), error));
+}
 
 static bool read_step(void *target, const json_t *json, snug_error *error) {
     struct normalizer *normalizer = target;
-    const struct normalizer_kind *kind = kinds;
-    while (kind < kinds + COUNT_OF(kinds) && !json_text_is(json, "type", kind->name)) {
-        kind++;
-    }
-    if (kind == kinds + COUNT_OF(kinds)) {
+    const struct normalizer_kind *kind = kind_named(json_text_or(json, "type", ""));
+    if (!kind) {
         return component_unsupported("normalizer", json_text_or(json, "type", "with no type"), error);
     }
     if (!component_check_room(normalizer->count, "normalizer", error)) {
@@ -133,9 +195,14 @@ static bool read_step(void *target, const json_t *json, snug_error *error) {
         .kind = kind,
         .strips_left = component_flag(json, "strip_left"),
         .strips_right = component_flag(json, "strip_right"),
+        .cleans = !json_is_false(json_object_get(json, "clean_text")),
+        .spaces_ideographs = !json_is_false(json_object_get(json, "handle_chinese_chars")),
         .content =
             memory_copy_string(json_text_or(json, kind->apply == apply_prepend ? "prepend" : "content", ""), error),
     };
+    if (kind->apply == apply_cleaning) {
+        return step->content && add_bert_steps(normalizer, json, error);
+    }
     if (kind->apply == apply_replace) {
         step->pattern = pattern_read(json_object_get(json, "pattern"), error);
         return step->content && step->pattern;

@@ -10,6 +10,8 @@ struct normalizer_step {
     const struct normalizer_kind *kind;
     bool strips_left;
     bool strips_right;
+    bool cleans; /* this and the next: BertNormalizer */
+    bool spaces_ideographs;
     pcre2_code *pattern;
     char *content;
     struct charsmap charsmap;

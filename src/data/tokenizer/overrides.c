@@ -136,6 +136,20 @@ static bool override_byte_level(json_t *components, json_t *step, const json_t *
                               error);
 }
 
+/* The classes of BERT and its kin take these settings from tokenizer_config.json, whatever tokenizer.json says. */
+static bool override_bert_normalizer(json_t *normalizer, const json_t *config, snug_error *error) {
+    static const char *const keys[][2] = {{"do_lower_case", "lowercase"},
+                                          {"strip_accents", "strip_accents"},
+                                          {"tokenize_chinese_chars", "handle_chinese_chars"}};
+    bool ok = true;
+    for (int i = 0; ok && i < COUNT_OF(keys); i++) {
+        json_t *value = json_object_get(config, keys[i][0]);
+        ok = !json_is_boolean(value) || json_equal(value, json_object_get(normalizer, keys[i][1])) ||
+             json_put(normalizer, keys[i][1], value, error);
+    }
+    return ok;
+}
+
 static bool override_by_class(json_t *components, const struct override_sources *sources, snug_error *error) {
     json_t *step = byte_level_step(components);
     struct span class = chosen_class(sources);
@@ -143,6 +157,9 @@ static bool override_by_class(json_t *components, const struct override_sources 
         span_starts_with(class, span_of("PreTrainedTokenizer")) ||
         span_starts_with(class, span_of("TokenizersBackend"))) {
         return true;
+    }
+    if (json_text_is(json_object_get(components, "normalizer"), "type", "BertNormalizer")) {
+        return override_bert_normalizer(json_object_get(components, "normalizer"), sources->config, error);
     }
     /* Some byte-level models name Llama's class by mistake, and transformers 4 takes their tokenizer.json as it is. */
     if (span_starts_with(class, span_of("LlamaTokenizer"))) {

@@ -1,4 +1,4 @@
-/* Reads and writes the post-processor's template for a single text. */
+/* Reads and writes the post-processor's templates. */
 #include "data/tokenizer/post_processor.h"
 
 #include "data/tokenizer/languages.h"
@@ -10,23 +10,62 @@ static bool add_id(const struct tokenizer *tokenizer, struct token_list *list, c
                : FAIL(error, SNUG_INVALID, "the post_processor has a token that is not in the vocabulary.");
 }
 
-/* Reads a TemplateProcessing step. Its special tokens before the text go to `bos_ids`, and those after it to
+static bool add_special(const struct tokenizer *tokenizer, struct token_list *list, const json_t *json,
+                        const json_t *part, snug_error *error) {
+    const char *name = json_text_or(json_object_get(part, "SpecialToken"), "id", "");
+    const json_t *ids = json_object_get(json_object_get(json_object_get(json, "special_tokens"), name), "ids");
+    bool ok = ids || FAIL(error, SNUG_INVALID, "the post_processor does not define %.60s.", name);
+    for (size_t j = 0; ok && j < json_array_size(ids); j++) {
+        ok = add_id(tokenizer, list, json_array_get(ids, j), error);
+    }
+    return ok;
+}
+
+static bool has_second_type(const json_t *part, const char *kind) {
+    return json_number_value(json_object_get(json_object_get(part, kind), "type_id")) > 0;
+}
+
+/* Reads what the template for pairs has between its two texts. */
+static bool read_pair_template(struct tokenizer *tokenizer, const json_t *json, snug_error *error) {
+    const json_t *parts = json_object_get(json, "pair");
+    int64_t first_type_ids = 0;
+    bool ok = true;
+    for (size_t i = 0, texts = 0; ok && texts < 2 && i < json_array_size(parts); i++) {
+        const json_t *part = json_array_get(parts, i);
+        if (json_is_missing(part, "SpecialToken")) {
+            texts++;
+            tokenizer->first_type_ids = has_second_type(part, "Sequence") ? first_type_ids : -1;
+        } else if (texts == 1) {
+            ok = add_special(tokenizer, &tokenizer->between_ids, json, part, error);
+            first_type_ids = has_second_type(part, "SpecialToken") ? first_type_ids : tokenizer->between_ids.count;
+        }
+    }
+    return ok;
+}
+
+/* Reads a TemplateProcessing step. Its special tokens before a single text go to `bos_ids`, and those after it to
  * `eos_ids`. */
 static bool read_template(struct tokenizer *tokenizer, const json_t *json, snug_error *error) {
     const json_t *parts = json_object_get(json, "single");
     struct token_list *list = &tokenizer->bos_ids;
     bool ok = true;
     for (size_t i = 0; ok && i < json_array_size(parts); i++) {
-        const char *name = json_text_or(json_object_get(json_array_get(parts, i), "SpecialToken"), "id", NULL);
-        const json_t *ids =
-            name ? json_object_get(json_object_get(json_object_get(json, "special_tokens"), name), "ids") : NULL;
-        list = name ? list : &tokenizer->eos_ids;
-        ok = !name || ids || FAIL(error, SNUG_INVALID, "the post_processor does not define %.60s.", name);
-        for (size_t j = 0; ok && j < json_array_size(ids); j++) {
-            ok = add_id(tokenizer, list, json_array_get(ids, j), error);
-        }
+        const json_t *part = json_array_get(parts, i);
+        const bool is_text = json_is_missing(part, "SpecialToken");
+        list = is_text ? &tokenizer->eos_ids : list;
+        ok = is_text || add_special(tokenizer, list, json, part, error);
     }
-    return ok;
+    return ok && read_pair_template(tokenizer, json, error);
+}
+
+/* BERT's pair has one separator and two types, and RoBERTa's two separators and one type. */
+static bool read_separators(struct tokenizer *tokenizer, const json_t *json, bool is_bert, snug_error *error) {
+    const json_t *separator = json_array_get(json_object_get(json, "sep"), 1);
+    tokenizer->first_type_ids = is_bert ? 1 : -1;
+    return add_id(tokenizer, &tokenizer->bos_ids, json_array_get(json_object_get(json, "cls"), 1), error) &&
+           add_id(tokenizer, &tokenizer->eos_ids, separator, error) &&
+           add_id(tokenizer, &tokenizer->between_ids, separator, error) &&
+           (is_bert || add_id(tokenizer, &tokenizer->between_ids, separator, error));
 }
 
 static bool read_step(void *target, const json_t *json, snug_error *error) {
@@ -39,8 +78,7 @@ static bool read_step(void *target, const json_t *json, snug_error *error) {
         return component_unsupported("post_processor", "after a template", error);
     }
     if (strcmp(type, "RobertaProcessing") == 0 || strcmp(type, "BertProcessing") == 0) {
-        return add_id(tokenizer, &tokenizer->bos_ids, json_array_get(json_object_get(json, "cls"), 1), error) &&
-               add_id(tokenizer, &tokenizer->eos_ids, json_array_get(json_object_get(json, "sep"), 1), error);
+        return read_separators(tokenizer, json, strcmp(type, "BertProcessing") == 0, error);
     }
     return strcmp(type, "TemplateProcessing") == 0 ? read_template(tokenizer, json, error)
                                                    : component_unsupported("post_processor", type, error);
@@ -76,6 +114,7 @@ bool tokenizer_set_eos(struct tokenizer *tokenizer, int32_t id, snug_error *erro
 bool post_processor_read(struct tokenizer *tokenizer, const json_t *json, snug_error *error) {
     static const char *const starts[] = {BOS_TOKEN_TEXT, "<s>", "<pad>", NULL};
     struct token_list *eos_ids = &tokenizer->eos_ids;
+    tokenizer->first_type_ids = -1;
     if (!component_each(json, "processors", read_step, tokenizer, error)) {
         return false;
     }

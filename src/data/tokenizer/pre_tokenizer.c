@@ -7,6 +7,7 @@
 /* These classes and \p{L} make up the \w of Rust's regex crate, which Hugging Face's Whitespace step uses in place of
  * Oniguruma's. */
 #define WORD_CHARACTERS "\\p{Alphabetic}\\p{M}\\p{Nd}\\p{Pc}\\x{200C}\\x{200D}"
+#define PUNCTUATION "\\p{P}$+<=>^`|~"
 /* The numeric characters of Rust's standard library, which Hugging Face's Digits step uses. They follow Unicode 17. */
 #define DIGITS "[\\p{N}\\x{11DE0}-\\x{11DE9}\\x{16FF4}-\\x{16FF6}]"
 
@@ -40,7 +41,10 @@ static bool read_pattern_step(struct pre_tokenizer_step *step, const json_t *jso
         step->pattern = read_behavior(step, json, error) ? pattern_read(json_object_get(json, "pattern"), error) : NULL;
         step->isolates = recognize_split(step, json_object_get(json, "pattern"));
     } else if (strcmp(type, "Punctuation") == 0) {
-        step->pattern = read_behavior(step, json, error) ? pattern_compile("[\\p{P}$+<=>^`|~]", error) : NULL;
+        step->pattern = read_behavior(step, json, error) ? pattern_compile("[" PUNCTUATION "]", error) : NULL;
+    } else if (strcmp(type, "BertPreTokenizer") == 0) {
+        step->is_inverted = true;
+        step->pattern = pattern_compile("[^\\s" PUNCTUATION "]+|[" PUNCTUATION "]", error);
     } else if (strcmp(type, "Digits") == 0) {
         step->rule = component_flag(json, "individual_digits") ? DELIMITER_ISOLATED : DELIMITER_CONTIGUOUS;
         step->pattern = pattern_compile(DIGITS, error);

@@ -78,6 +78,7 @@ bool tokenizer_add_merge(struct tokenizer *tokenizer, struct merge_rule merge, s
 void tokenizer_free(struct tokenizer *tokenizer) {
     token_list_free(&tokenizer->bos_ids);
     token_list_free(&tokenizer->eos_ids);
+    token_list_free(&tokenizer->between_ids);
     pre_tokenizer_free(&tokenizer->pre_tokenizer);
     normalizer_free(&tokenizer->normalizer);
     added_tokens_free(&tokenizer->added[0]);

@@ -1,6 +1,6 @@
 /* A tokenizer, as Hugging Face's tokenizer.json describes it. Text passes through the added tokens, the normalizer, the
- * pre-tokenizer and the model (BPE, Unigram or WordLevel), in turn. The post-processor names the BOS and EOS tokens,
- * and the decoder turns tokens back into text.
+ * pre-tokenizer and the model (BPE, Unigram, WordPiece or WordLevel), in turn. The post-processor names the BOS and EOS
+ * tokens, and the decoder turns tokens back into text.
  *
  * A tokenizer is constant once built, so threads share it. Each thread encodes through its own encoder (encoder.h). */
 #pragma once
@@ -62,6 +62,10 @@ struct tokenizer {
     bool has_word_ends;       /* `ends_word` holds */
     bool ends_word[256];      /* [b]: no merge joins text that ends in the byte b to a METASPACE after it */
 
+    /* For WordPiece. */
+    struct label continuation;   /* what a token starts with if it does not start its word */
+    int64_t max_word_characters; /* a longer word is unknown; 0 for the other models */
+
     /* For Unigram. */
     double *scores; /* [token_count]: log-probabilities; NULL for the other models */
     double unknown_score;
@@ -74,8 +78,10 @@ struct tokenizer {
     struct normalizer normalizer;
     struct pre_tokenizer pre_tokenizer;
     struct token_decoder decoder;
-    struct token_list bos_ids; /* what the post-processor puts before a text */
-    struct token_list eos_ids; /* what the post-processor puts after a text; if that is nothing, the EOS token */
+    struct token_list bos_ids;     /* what the post-processor puts before a text */
+    struct token_list eos_ids;     /* what the post-processor puts after a text; if that is nothing, the EOS token */
+    struct token_list between_ids; /* what the post-processor puts between the two texts of a pair */
+    int64_t first_type_ids; /* how many of those have the first text's type; -1 if the second text has that type too */
     bool post_processor_adds_eos;
     int32_t start_token; /* starts the decoder's input in translation; the EOS token if there is no BOS */
     int32_t eos_token;
@@ -120,6 +126,12 @@ const struct added_token *tokenizer_added_token(const struct tokenizer *tokenize
 /* The token that stands for unknown text in other programs, which want one even where any text has tokens. Else -1. */
 static inline int32_t tokenizer_named_unknown(const struct tokenizer *tokenizer) {
     return tokenizer->unknown_token >= 0 ? tokenizer->unknown_token : tokenizer_find_added(tokenizer, "<unk>");
+}
+
+/* The token that hides another in masked language modelling, or -1. */
+static inline int32_t tokenizer_mask_token(const struct tokenizer *tokenizer) {
+    const int32_t id = tokenizer_find_added(tokenizer, "[MASK]");
+    return id >= 0 ? id : tokenizer_find_added(tokenizer, "<mask>");
 }
 
 /* Whether the model works on characters, and has a token such as <0x0A> for each byte of any other character. */

@@ -11,6 +11,7 @@
 #include <stdlib.h>
 
 static const double UNKNOWN_PENALTY = 10;
+enum { USUAL_WORD_CHARACTERS = 100 };
 
 struct vocabulary_reader {
     struct tokenizer *tokenizer;
@@ -143,12 +144,12 @@ static const char *unsupported_setting(const json_t *settings) {
                                                                           : NULL;
 }
 
-/* Reads a BPE model, or a WordLevel one, which has the same vocabulary and no merges. */
+/* Reads a BPE model, or a WordLevel or WordPiece one, which has the same vocabulary and no merges. */
 static bool read_bpe(struct vocabulary_reader *reader, const json_t *settings, const struct json_found *lists,
                      snug_error *error) {
     struct tokenizer *tokenizer = reader->tokenizer;
     int64_t others = 0;
-    if (unsupported_setting(settings)) {
+    if (!tokenizer->max_word_characters && unsupported_setting(settings)) {
         return component_unsupported("setting", unsupported_setting(settings), error);
     }
     /* Tokens that no text encodes to are stored after indexing, so that a lookup never finds them. */
@@ -163,9 +164,10 @@ static bool read_bpe(struct vocabulary_reader *reader, const json_t *settings, c
     tokenizer->fuses_unknown = component_flag(settings, "fuse_unk");
     tokenizer->ignores_merges = component_flag(settings, "ignore_merges");
     return buffer_check(&reader->bytes, error) &&
-           (!tokenizer->is_word_level ? read_merges(reader, json_inside(&lists[1]), error)
-                                      : tokenizer->unknown_token >= 0 ||
-                                            FAIL(error, SNUG_INVALID, "the vocabulary does not hold its unk_token."));
+           (!tokenizer->is_word_level && !tokenizer->max_word_characters
+                ? read_merges(reader, json_inside(&lists[1]), error)
+                : tokenizer->unknown_token >= 0 ||
+                      FAIL(error, SNUG_INVALID, "the vocabulary does not hold its unk_token."));
 }
 
 static bool read_unigram(struct vocabulary_reader *reader, const json_t *settings, struct span rest,
@@ -202,14 +204,22 @@ static bool read_unigram(struct vocabulary_reader *reader, const json_t *setting
 bool vocabulary_read(struct tokenizer *tokenizer, const json_t *settings, const struct json_found *lists,
                      snug_error *error) {
     /* Old files do not state the model's type, so it is inferred from their shape. */
-    const char *implied = json_is_array(json_object_get(settings, "vocab")) ? "Unigram"
-                          : json_is_missing(settings, "merges")             ? "with no type"
-                                                                            : "BPE";
+    const char *implied = json_is_array(json_object_get(settings, "vocab"))       ? "Unigram"
+                          : !json_is_missing(settings, "merges")                  ? "BPE"
+                          : json_is_missing(settings, "max_input_chars_per_word") ? "with no type"
+                                                                                  : "WordPiece";
     const char *type = json_text_or(settings, "type", implied);
     struct vocabulary_reader reader = {.tokenizer = tokenizer};
     tokenizer->is_byte_level = pre_tokenizer_is_byte_level(&tokenizer->pre_tokenizer);
     tokenizer->is_word_level = strcmp(type, "WordLevel") == 0;
-    bool ok = strcmp(type, "BPE") == 0 || tokenizer->is_word_level ? read_bpe(&reader, settings, lists, error)
+    if (strcmp(type, "WordPiece") == 0 && !tokenizer->is_byte_level) {
+        tokenizer->max_word_characters = USUAL_WORD_CHARACTERS;
+        json_integer_within(json_object_get(settings, "max_input_chars_per_word"), 1, INT32_MAX,
+                            &tokenizer->max_word_characters);
+        tokenizer->continuation = format_label("%s", json_text_or(settings, "continuing_subword_prefix", "##"));
+    }
+    bool ok = strcmp(type, "BPE") == 0 || tokenizer->is_word_level || tokenizer->max_word_characters
+                  ? read_bpe(&reader, settings, lists, error)
               : strcmp(type, "Unigram") == 0 ? read_unigram(&reader, settings, json_inside(&lists[0]), error)
                                              : component_unsupported("model", type, error);
     buffer_free(&reader.unescaped);
@@ -222,7 +232,7 @@ bool vocabulary_read(struct tokenizer *tokenizer, const json_t *settings, const 
                                     : falls_back ? tokenizer_find(tokenizer, span_of(byte_token_text(byte).text))
                                                  : -1;
     }
-    if (ok) {
+    if (ok && !tokenizer->max_word_characters) {
         bpe_find_word_ends(tokenizer);
     }
     return ok;

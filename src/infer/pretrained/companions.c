@@ -16,6 +16,8 @@ static const struct config_key input_keys[] = {
     {"source_field", FIELD_KEY(KEY_TEXT, input.source_field)},
     {"target_field", FIELD_KEY(KEY_TEXT, input.target_field)},
     {"text_field", FIELD_KEY(KEY_TEXT, input.text_field)},
+    {"label_field", FIELD_KEY(KEY_TEXT, input.label_field)},
+    {"negative_field", FIELD_KEY(KEY_TEXT, input.negative_field)},
     {"template_args", FIELD_KEY(KEY_TEXT, input.template_args)},
     {"context", INTEGER_KEY(input.context, MAX_CONTEXT)},
     {"source_tokens", INTEGER_KEY(input.source_tokens, MAX_CONTEXT)},
@@ -196,6 +198,7 @@ static bool order_ends(struct end_tokens *ends, int first, snug_error *error) {
 bool companions_complete(struct trained_model *model, struct model_config *config, const struct tokenizer *tokenizer,
                          int32_t trained_end, snug_error *error) {
     json_t *json = companion_parse(model, COMPANION_GENERATION, error);
+    trained_end = model_writes_text(config) ? trained_end : -1;
     struct model_config merged = *config; /* a copy, so that the file's beam size does not replace the run's */
     bool ok = json && (!config->family->has_encoder || move_search_keys(model, json, error)) &&
               model_read_generation(json, &merged, error) && order_ends(&merged.ends, trained_end, error);

@@ -2,6 +2,7 @@
 #include "infer/pretrained/model_card.h"
 
 #include "data/store/summary.h"
+#include "models/config_labels.h"
 
 #include <math.h>
 
@@ -34,6 +35,14 @@ static void put_metadatum(struct buffer *text, const char *key, const char *valu
     }
 }
 
+static const char *pipeline_of(const struct model_config *config) {
+    return config->head.output == OUTPUT_LABELS      ? "text-classification"
+           : config->head.output == OUTPUT_EMBEDDING ? "sentence-similarity"
+           : config->family->is_bidirectional        ? "fill-mask"
+           : config->family->has_encoder             ? "translation"
+                                                     : "text-generation";
+}
+
 static void put_metadata(struct buffer *text, const struct model_card *card, const struct licence *licence) {
     static const char *const libraries[] = {
         [CARD_MODEL] = "transformers", [CARD_ADAPTER] = "peft", [CARD_OLLAMA] = "gguf", [CARD_CT2] = "ctranslate2"};
@@ -41,8 +50,7 @@ static void put_metadata(struct buffer *text, const struct model_card *card, con
                            : is_fine_tuned(card)      ? "finetune"
                            : card->is_quantized       ? "quantized"
                                                       : NULL;
-    buffer_print(text, "---\nlibrary_name: %s\npipeline_tag: %s\n", libraries[card->kind],
-                 card->config->family->has_encoder ? "translation" : "text-generation");
+    buffer_print(text, "---\nlibrary_name: %s\npipeline_tag: %s\n", libraries[card->kind], pipeline_of(card->config));
     put_metadatum(text, "base_model", base_of(card));
     put_metadatum(text, "base_model_relation", base_of(card) ? relation : NULL);
     put_metadatum(text, "license", licence->id.text);
@@ -62,7 +70,7 @@ static void put_introduction(struct buffer *text, const struct model_card *card)
                                                   : "A";
     buffer_print(text, "\n# %s %s%s\n\n", what, base ? base : config->family->model_type, base ? "" : " model");
     buffer_print(text, "The model is a `%s` with %d layer%s of width %d, and a context of %s tokens.",
-                 config->family->architecture, config->layers, plural(config->layers), config->width,
+                 model_class_name(config).text, config->layers, plural(config->layers), config->width,
                  format_count(config->positions).text);
     if (base) {
         buffer_print(text, " Its base model is [`%s`](https://huggingface.co/%s)", base, base);
@@ -120,6 +128,25 @@ static void put_ctranslate2(struct buffer *text, const struct model_config *conf
                        "print(tokenizer.decode(ids, skip_special_tokens=True))\n```\n");
 }
 
+/* For a model that writes no text. */
+static void put_pipeline(struct buffer *text, const struct model_config *config) {
+    if (config->head.output == OUTPUT_EMBEDDING) {
+        buffer_print(text, "```python\nfrom sentence_transformers import "
+                           "SentenceTransformer\n\nprint(SentenceTransformer(\".\").encode([\"Hello\"]))\n```\n");
+    } else {
+        buffer_print(text,
+                     "```python\nfrom transformers import pipeline\n\nmodel = pipeline(\"%s\", "
+                     "model=\".\")\nprint(model(%s))\n```\n",
+                     pipeline_of(config),
+                     config->head.output == OUTPUT_LABELS ? "\"Hello\", truncation=True"
+                                                          : "f\"Hello {model.tokenizer.mask_token}\"");
+    }
+    if (config->head.output != OUTPUT_TOKENS) {
+        buffer_print(text, "\nWith snug, in this folder:\n\n```sh\necho Hello | snug %s --model .\n```\n",
+                     config->head.output == OUTPUT_LABELS ? "classify" : "embed");
+    }
+}
+
 static void put_usage(struct buffer *text, const struct model_card *card) {
     const struct input_format *input = &card->config->input;
     buffer_print(text, "\n## Use\n\n");
@@ -130,6 +157,8 @@ static void put_usage(struct buffer *text, const struct model_card *card) {
     }
     if (card->kind == CARD_CT2) {
         put_ctranslate2(text, card->config);
+    } else if (!model_writes_text(card->config)) {
+        put_pipeline(text, card->config);
     } else {
         put_python(text, card);
         buffer_print(text, "\nWith snug, in this folder:\n\n```sh\nsnug %s\n```\n",
@@ -193,7 +222,9 @@ static void put_scores(struct buffer *text, const struct model_card *card) {
     buffer_print(text, "%s.\n\n| score | value |\n| --- | --- |\n",
                  card->exported_as ? ", and were measured before the export" : "");
     put_score(text, "loss", 4, loss, figure_of(training, "baseline_loss"));
-    put_score(text, "perplexity", 2, exp(loss), exp(figure_of(training, "baseline_loss")));
+    const double score = figure_of(card->history, "score");
+    put_score(text, "perplexity", 2, isnan(score) ? exp(loss) : NAN, exp(figure_of(training, "baseline_loss")));
+    put_score(text, head_score_name(&card->config->head), 4, score, NAN);
     put_score(text, "BLEU", 2, bleu, figure_of(training, "baseline_bleu"));
 }
 

@@ -2,6 +2,7 @@
 #include "infer/pretrained/model_folder.h"
 
 #include "infer/pretrained/adapter_base.h"
+#include "infer/pretrained/sentence_modules.h"
 #include "models/formats/adapter.h"
 #include "models/formats/precision.h"
 
@@ -39,7 +40,21 @@ enum stored_type model_folder_take_base_type(struct trained_model *model) {
 bool model_folder_add_config(struct sealed_writer *folder, const struct model_config *config,
                              const struct trained_model *origin, enum stored_type type, snug_error *error) {
     json_t *json = model_config_json(config, origin->config_json, stored_type_torch_name(type), error);
-    return json && sealed_add_json(folder, CONFIG_NAME, json, error);
+    return json && sealed_add_json(folder, CONFIG_NAME, json, error) &&
+           (config->head.output != OUTPUT_EMBEDDING || sentence_modules_add(folder, config, error));
+}
+
+/* PEFT has no place for the names of labels, and transformers looks for them in a config.json beside the adapter. */
+static bool add_head_of_adapter(struct sealed_writer *folder, const struct model_config *config,
+                                const struct trained_model *origin, snug_error *error) {
+    if (config->head.output != OUTPUT_LABELS) {
+        return config->head.output != OUTPUT_EMBEDDING || sentence_modules_add(folder, config, error);
+    }
+    json_t *json = model_config_json(config, origin->config_json, stored_type_torch_name(STORED_F32), error);
+    bool ok = json && json_put(json, BESIDE_ADAPTER_KEY, json_true(), error) &&
+              sealed_add_json(folder, CONFIG_NAME, json_incref(json), error);
+    json_decref(json);
+    return ok;
 }
 
 bool model_folder_add_companions(struct sealed_writer *folder, const struct trained_model *origin, snug_error *error) {
@@ -61,7 +76,7 @@ bool model_folder_write(struct sealed_writer *folder, const struct value_store *
     bool ok = (config->lora.rank > 0
                    ? sealed_add_json(folder, ADAPTER_CONFIG_NAME,
                                      adapter_config_json(store->program, config, origin->name.text), error) &&
-                         adapter_base_write(folder, origin, error)
+                         adapter_base_write(folder, origin, error) && add_head_of_adapter(folder, config, origin, error)
                    : model_folder_add_config(folder, config, origin, STORED_F32, error)) &&
               weights_save(store, config, SET_WEIGHTS, folder, weights_name(config), error);
     for (int i = 0; ok && i < TOKENIZER_FILES; i++) {

@@ -29,7 +29,8 @@ enum stored_type model_folder_take_base_type(struct trained_model *model);
 /* Adds all of a model's files to a folder that is being written, with the weights in fp32. */
 MUST_CHECK bool model_folder_write(struct sealed_writer *folder, const struct value_store *store,
                                    const struct model_description *description, snug_error *error);
-/* Adds only config.json, for weights of `type`. It keeps the keys of the origin's file that snug does not use. */
+/* Adds only config.json, and the modules of an embedding model, for weights of `type`. It keeps the keys of the
+ * origin's file that snug does not use. */
 MUST_CHECK bool model_folder_add_config(struct sealed_writer *folder, const struct model_config *config,
                                         const struct trained_model *origin, enum stored_type type, snug_error *error);
 /* Adds only the origin's companion files, such as generation_config.json. */

@@ -32,7 +32,7 @@ json_t *model_history_begin(const struct trained_model *origin) {
 }
 
 json_t *model_history_read(const struct trained_model *model, snug_error *error) {
-    static const char *const keys[] = {"step", "validation_loss", "bleu", TRAINING_KEY};
+    static const char *const keys[] = {"step", "validation_loss", "bleu", "score", TRAINING_KEY};
     bool has_adapter = model->adapter.text[0];
     const char *folder = has_adapter ? model->adapter.text : model->folder.text;
     json_t *manifest = NULL;

@@ -235,6 +235,36 @@ static bool check_padding(const struct family *family, const struct tokenizer *t
                 family->model_type, family->fixed_pad_token - 1);
 }
 
+/* An encoder's tokenizer has no start and end tokens, but those of its classification, its separator and its mask. */
+static bool name_encoder_tokens(json_t *json, const struct model_config *config, const struct tokenizer *tokenizer,
+                                snug_error *error) {
+    const int32_t padding = tokenizer_find_added(tokenizer, "[PAD]");
+    const struct {
+        const char *key;
+        int32_t id;
+    } tokens[] = {{"cls_token", tokenizer->bos_ids.count > 0 ? tokenizer->bos_ids.ids[0] : -1},
+                  {"sep_token", tokenizer->post_processor_adds_eos ? tokenizer->eos_ids.ids[0] : -1},
+                  {"mask_token", tokenizer_mask_token(tokenizer)},
+                  {"pad_token", padding >= 0 ? padding : tokenizer_find_added(tokenizer, "<pad>")},
+                  {"unk_token", tokenizer_named_unknown(tokenizer)}};
+    bool ok =
+        config->token_types < 2 ||
+        json_put(json, "model_input_names", json_pack("[sss]", "input_ids", "token_type_ids", "attention_mask"), error);
+    for (int i = 0; ok && i < COUNT_OF(tokens); i++) {
+        ok = !is_added(tokenizer, tokens[i].id) ||
+             json_put_unless_set(json, tokens[i].key, token_json(tokenizer, tokens[i].id), error);
+    }
+    return ok;
+}
+
+/* transformers cuts a text to model_max_length, and a decoder's classifier finds the last token by the padding. */
+static bool describe_pooled_input(const struct completion *completion, struct model_config *config, snug_error *error) {
+    const int32_t padding = named_token(completion, "pad_token");
+    config->pad_token = padding >= 0 && !config->family->is_bidirectional ? padding + 1 : config->pad_token;
+    return !config->input.context ||
+           json_put(completion->json, "model_max_length", json_integer(config->input.context), error);
+}
+
 static bool complete(struct completion *completion, struct model_config *config, int32_t trained_end,
                      snug_error *error) {
     const struct tokenizer *tokenizer = completion->tokenizer;
@@ -242,7 +272,11 @@ static bool complete(struct completion *completion, struct model_config *config,
     bool is_decoder = !config->family->has_encoder;
     if (!check_padding(config->family, tokenizer, error) || !make_class_plain(json, tokenizer, error) ||
         !list_added_tokens(json, tokenizer, error) || !name_languages(json, &config->input, error) ||
-        !name_special_tokens(completion, config, trained_end >= 0 ? trained_end : tokenizer->eos_token, error) ||
+        !(config->family->is_bidirectional
+              ? name_encoder_tokens(json, config, tokenizer, error)
+              : name_special_tokens(completion, config, trained_end >= 0 ? trained_end : tokenizer->eos_token,
+                                    error)) ||
+        (config->head.output != OUTPUT_TOKENS && !describe_pooled_input(completion, config, error)) ||
         (is_decoder && trained_end >= 0 && !name_taught_end(completion, config, trained_end, error))) {
         return false;
     }

@@ -10,7 +10,9 @@
 #include "infer/pretrained/companions.h"
 #include "infer/pretrained/location.h"
 #include "infer/pretrained/model_history.h"
+#include "infer/pretrained/sentence_modules.h"
 #include "infer/pretrained/tokenizer_companions.h"
+#include "models/config_labels.h"
 #include "models/formats/adapter.h"
 #include "models/formats/published.h"
 #include "models/formats/table_rows.h"
@@ -115,6 +117,46 @@ static bool open_base(struct trained_model *model, struct location *location, co
     return survey_weights(model, config, error);
 }
 
+/* An adapter's folder says which head the adapter was trained with. */
+static bool read_adapters_head(struct trained_model *model, struct model_config *config, snug_error *error) {
+    struct location location = {.folder = model->adapter};
+    json_t *adapter =
+        json_read_object(path_join(model->adapter.text, ADAPTER_CONFIG_NAME).text, JSON_DECODE_INT_AS_REAL, error);
+    const bool classifies = json_text_is(adapter, "task_type", "SEQ_CLS");
+    const bool embeds = json_text_is(adapter, "task_type", "FEATURE_EXTRACTION");
+    bool ok = adapter != NULL;
+    json_decref(adapter);
+    if (ok && classifies && folder_contains(model->adapter.text, CONFIG_NAME)) {
+        json_t *own = json_read_object(path_join(model->adapter.text, CONFIG_NAME).text, 0, error);
+        ok = own && labels_take_over(own, model->config_json, config, error);
+        json_decref(own);
+    } else if (ok && classifies && config->head.output != OUTPUT_LABELS) {
+        return FAIL(error, SNUG_INVALID,
+                    "%s is a classifier's adapter, but does not say what its labels are. Save its config.json beside "
+                    "it, with model.config.save_pretrained.",
+                    model->adapter.text);
+    }
+    if (ok && embeds) {
+        model_choose_output(config, OUTPUT_EMBEDDING);
+        return sentence_modules_read(&location, config, error);
+    }
+    return ok;
+}
+
+bool trained_model_use_for_embedding(struct trained_model *model, struct model_config *config,
+                                     const snug_observer *observer, snug_error *error) {
+    struct location location;
+    const bool has_modules_read = config->head.output == OUTPUT_EMBEDDING && model->adapter.text[0];
+    model_choose_output(config, OUTPUT_EMBEDDING);
+    if (has_modules_read || !model->name.text[0]) {
+        return true;
+    }
+    bool ok = location_open(&location, model->name.text, NULL, observer, error) &&
+              sentence_modules_read(&location, config, error);
+    location_close(&location, &model->has_used_network);
+    return ok;
+}
+
 static bool open_adapter(struct trained_model *model, struct location *location, enum model_need need,
                          struct lora *lora, struct path *base, snug_error *error) {
     bool found = true;
@@ -177,14 +219,21 @@ static bool open_adapters_base(struct trained_model *model, const char *base, js
     return found;
 }
 
-/* To save a request, a repository on the hub that has a config.json is not checked for an adapter. */
+/* To save a request, a repository on the hub that has a config.json is not checked for an adapter, unless that file
+ * says so. */
 static bool find_adapter(struct location *location, bool *is_adapter, snug_error *error) {
     bool has_config = false;
     enum file_need need =
         repository_has_cached(&location->repository, ADAPTER_CONFIG_NAME) ? FILE_OPTIONAL : FILE_REQUIRED;
-    return location_fetch_file(location, CONFIG_NAME, need, &has_config, error) &&
-           ((has_config && location_is_remote(location)) ||
-            location_fetch(location, ADAPTER_CONFIG_NAME, is_adapter, error));
+    json_t *config = NULL;
+    bool ok = location_fetch_file(location, CONFIG_NAME, need, &has_config, error);
+    if (ok && has_config && location_is_remote(location)) {
+        config = json_read_object(path_join(location->folder.text, CONFIG_NAME).text, 0, &(snug_error){0});
+        has_config = !json_is_true(json_object_get(config, BESIDE_ADAPTER_KEY));
+    }
+    json_decref(config);
+    return ok && ((has_config && location_is_remote(location)) ||
+                  location_fetch(location, ADAPTER_CONFIG_NAME, is_adapter, error));
 }
 
 bool trained_model_open_pinned(struct trained_model *model, const char *name, json_t *commits, enum model_need need,
@@ -200,7 +249,8 @@ bool trained_model_open_pinned(struct trained_model *model, const char *name, js
     location_close(&location, &model->has_used_network);
     ok = ok && (!is_adapter || open_adapters_base(model, base.text, commits, need, config, observer, error));
     config->lora = lora;
-    ok = ok && (!is_adapter || adapter_bind(model->adapter.text, config, error));
+    ok = ok && (!is_adapter ||
+                (read_adapters_head(model, config, error) && adapter_bind(model->adapter.text, config, error)));
     model->lora_targets = config->lora.targets;
     ok = ok && (!config->family->has_encoder || generation_config_read_rules(model, config, observer, error));
     struct path weights = path_join(model->adapter.text, ADAPTER_WEIGHTS_NAME);

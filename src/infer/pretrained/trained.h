@@ -7,6 +7,8 @@
 #include "models/hub/hub.h"
 
 #define WEIGHTS_NAME "model.safetensors"
+/* Marks the config.json that a classifier's adapter has for its labels. */
+#define BESIDE_ADAPTER_KEY "snug_beside_adapter"
 
 /* The names that a model's weights or their index may have, in the order in which they are looked for. */
 enum { WEIGHTS_NAMES = 4 };
@@ -52,6 +54,10 @@ MUST_CHECK bool trained_model_open(struct trained_model *model, const char *name
  * file's content, so that the new model is saved with the keys that snug does not use. */
 MUST_CHECK bool trained_model_open_arch(struct trained_model *model, const char *arch, struct model_config *config,
                                         snug_error *error);
+/* Makes `config` that of an embedding model, which pools as the model's files for sentence-transformers say, if it has
+ * any. */
+MUST_CHECK bool trained_model_use_for_embedding(struct trained_model *model, struct model_config *config,
+                                                const snug_observer *observer, snug_error *error);
 /* Sets `weights` to the model's weights file or index, or to an empty path if any of those files is not at hand. */
 MUST_CHECK bool trained_model_find_weights(const struct trained_model *model, struct path *weights, snug_error *error);
 /* The path of the adapter's tokenizer if it has one, and otherwise of the model's. */

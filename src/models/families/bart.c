@@ -35,22 +35,6 @@ static bool write_decoder_widths(const struct model_config *config, json_t *json
         json, json_pack("{sisi}", "decoder_attention_heads", config->heads, "decoder_ffn_dim", config->ffn), error);
 }
 
-static bool read_activation(const json_t *json, struct model_config *config, snug_error *error) {
-    const char *name = json_text_or(json, "activation_function", NULL);
-    config->activation = name ? activation_find(name) : config->activation;
-    return config->activation != ACTIVATION_NONE ||
-           FAIL(error, SNUG_INVALID,
-                "activation_function \"%.60s\" is not supported. These are: gelu, gelu_new, relu, silu, swish.", name);
-}
-
-static bool write_activation(const struct model_config *config, json_t *json, snug_error *error) {
-    static const char *const names[] = {[ACTIVATION_GELU] = "gelu",
-                                        [ACTIVATION_GELU_TANH] = "gelu_new",
-                                        [ACTIVATION_RELU] = "relu",
-                                        [ACTIVATION_SILU] = "swish"};
-    return json_put(json, "activation_function", json_string(names[config->activation]), error);
-}
-
 /* CTranslate2's converter needs these two keys. transformers ignores them. */
 static bool write_norms(const struct model_config *config, json_t *json, snug_error *error) {
     const struct stack_names *names = &config->family->names->encoder;
@@ -73,7 +57,7 @@ const struct config_key bart_keys[] = {
     {"encoder_attention_heads", INTEGER_KEY(heads, MAX_WIDTH), .alias = "num_attention_heads"},
     {"encoder_ffn_dim", INTEGER_KEY(ffn, MAX_FFN)},
     {"decoder_ffn_dim", .read = check_decoder_widths, .write = write_decoder_widths},
-    {"activation_function", .read = read_activation, .write = write_activation},
+    {"activation_function", KEY_ACTIVATION},
     {"scale_embedding", BOOLEAN_KEY(scales_embedding)},
     {"dropout", FRACTION_KEY(embedding_dropout)},
     {"dropout", FRACTION_KEY(residual_dropout)},

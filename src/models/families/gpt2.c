@@ -61,7 +61,7 @@ const struct family gpt2_family = {
     .defaults = {.rate_times_width = 0.4, .beta2 = 0.95, .max_epochs = 8},
     .class_defaults = CONFIG(SIZES(50257, 1024, 12, 768, 12, 0), GPT2(0.1)),
     .keys = keys,
-    .build = build_decoder,
+    .build = build_single_stack,
     .layout = {.positions = POSITIONS_LEARNED,
                .init_std = decoder_init_std,
                .qkv_bias = true,

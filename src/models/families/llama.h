@@ -18,7 +18,7 @@
 /* Starts the initialiser of a struct family. */
 #define LLAMA_FAMILY                                                                                                   \
     .defaults = {.rate_times_width = 0.4, .beta2 = 0.95, .max_epochs = 8}, .base_keys = llama_base_keys,               \
-    .build = build_decoder, .freezes_padding = true
+    .build = build_single_stack, .freezes_padding = true
 
 /* Parts of the initialisers of a struct tensor_names, its stack, and the stack's two sublayers. */
 #define LLAMA_TABLES                                                                                                   \

@@ -82,10 +82,21 @@ static json_t *appended(json_t *list, json_t *item) {
     return list;
 }
 
-static json_t *targets_json(const struct names *targets) {
+static const char *task_type(const struct model_config *config) {
+    return config->head.output == OUTPUT_LABELS      ? "SEQ_CLS"
+           : config->head.output == OUTPUT_EMBEDDING ? "FEATURE_EXTRACTION"
+           : config->family->has_encoder             ? "SEQ_2_SEQ_LM"
+           : config->family->is_bidirectional        ? NULL
+                                                     : "CAUSAL_LM";
+}
+
+static json_t *targets_json(const struct model_config *config) {
+    const struct names *targets = &config->lora.targets;
+    const struct label root = model_root(config->family->names);
+    const struct renaming rootless = {config->head.output == OUTPUT_EMBEDDING ? root.text : NULL, ""};
     json_t *list = targets->count > 0 ? json_array() : json_string(ALL_LINEAR);
     for (int64_t i = 0; i < targets->count; i++) {
-        list = appended(list, json_string(targets->items[i]));
+        list = appended(list, json_string(tensor_renamed(targets->items[i], rootless).text));
     }
     return list;
 }
@@ -141,16 +152,16 @@ json_t *adapter_config_json(const struct program *program, const struct model_co
     bool is_on_hub = has_hub_form(base);
     struct hub_name name = hub_name_split(base);
     // clang-format off
-    json_t *json = json_pack("{ss ss so ss* si so sf sb so sb ss sb}",
+    json_t *json = json_pack("{ss ss? so ss* si so sf sb so sb ss sb}",
                              "peft_type", "LORA",
-                             "task_type", config->family->has_encoder ? "SEQ_2_SEQ_LM" : "CAUSAL_LM",
+                             "task_type", task_type(config),
                              "base_model_name_or_path", json_lossy_string(is_on_hub ? name.repository.text : base),
                              "revision", is_on_hub ? name.revision.text : NULL,
                              "r", lora->rank,
                              "lora_alpha", is_whole ? json_integer((int)lora->alpha) : json_real(lora->alpha),
                              "lora_dropout", lora->dropout,
                              "use_rslora", lora->is_rank_stabilised,
-                             "target_modules", targets_json(&lora->targets),
+                             "target_modules", targets_json(config),
                              "fan_in_fan_out", config->family->layout.uses_conv1d,
                              "bias", "none",
                              "inference_mode", true);

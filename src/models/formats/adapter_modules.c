@@ -49,7 +49,7 @@ static bool read_whole(const json_t *json, struct model_config *config, snug_err
               FAIL(error, SNUG_INVALID, "modules_to_save must be a list of names.");
     for (size_t i = 0; ok && i < json_array_size(modules); i++) {
         const char *name = json_string_value(json_array_get(modules, i));
-        ok = name && *name ? name_patterns_add(&tuning->whole, name, error)
+        ok = name && *name ? name_matches_any(name, &tuning->whole) || name_patterns_add(&tuning->whole, name, error)
                            : FAIL(error, SNUG_INVALID, "modules_to_save holds more than names.");
         tuning->ties_copies |= ok && ensures_tying && is_tied_by_peft(name);
     }
@@ -134,7 +134,8 @@ bool adapter_bind(const char *folder, struct model_config *config, snug_error *e
     json_t *json = json_read_object(path.text, JSON_DECODE_INT_AS_REAL, error);
     bool ok = json && (!has_weights || safetensors_open(&file, weights.text, error));
     if (ok &&
-        !(read_targets(json, config, error) && read_whole(json, config, error) && read_rows(json, config, error) &&
+        !((config->head.output != OUTPUT_LABELS || tuning_train_classifier(config, false, error)) &&
+          read_targets(json, config, error) && read_whole(json, config, error) && read_rows(json, config, error) &&
           model_list_weights(config, &program, error) && check_bias(json, &program, error) &&
           adapter_read_contents(has_weights ? &file : NULL, &program, config, error))) {
         error_prepend(error, "%s: ", path.text);

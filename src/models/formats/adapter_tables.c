@@ -21,7 +21,7 @@ struct path adapter_frozen_table(const struct safetensors *file, const struct pr
                                  const struct model_config *config, enum table_use use) {
     const char *const tables[] = {program->tables[use].name,
                                   program->tables[use == TABLE_OUTPUT ? TABLE_INPUT : TABLE_OUTPUT].name};
-    for (int i = 0; i < (config->tied ? 2 : 1); i++) {
+    for (int i = 0; i < (config->tied ? 2 : 1) && tables[i]; i++) {
         for (int suffix = 0; suffix < FROZEN_SUFFIXES + !is_whole(config, tables[i]); suffix++) {
             struct path name = adapter_name(tables[i], table_suffixes[suffix]);
             if (safetensors_has(file, name.text)) {
@@ -58,6 +58,9 @@ static int read_table(const struct safetensors *file, const struct program *prog
     const struct parameter *weight = program_parameter_of(program, table->weight.value);
     const struct parameter *factor =
         program_parameter_of(program, (use == TABLE_OUTPUT ? table->lora_b : table->lora_a).value);
+    if (!weight) {
+        return 0;
+    }
     if (weight->origin == ORIGIN_ADAPTER) {
         config->opened.has_table[use] = true;
         return file ? tokens_along(file, weight->name, 0) : 0;
@@ -74,7 +77,7 @@ static int read_table(const struct safetensors *file, const struct program *prog
 
 /* PEFT would fill such rows at random, so no program can tell what the adapter was trained with. */
 static bool check_has_added_rows(const struct model_config *config, const struct program *program, snug_error *error) {
-    for (int use = 0; use < TUNED_TABLES; use++) {
+    for (int use = 0; use < TUNED_TABLES && program->tables[use].weight.value; use++) {
         for (int id = model_stored_vocabulary(config); !config->opened.has_table[use] && id < config->vocabulary;
              id++) {
             if (token_rows_find(&config->tuning.tables[use].rows, id) < 0) {

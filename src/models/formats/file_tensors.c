@@ -24,7 +24,7 @@ static struct file_tensor moment_of(const struct program *program, struct file_t
 /* Whether the files of a set hold a parameter. The base model's also hold the originals of an adapter's copies. */
 static bool is_in_set(const struct parameter *parameter, const struct model_config *config, enum weight_set set) {
     if (set == SET_BASE) {
-        return parameter->origin == ORIGIN_MODEL || parameter->base_name[0];
+        return !parameter->is_new && (parameter->origin == ORIGIN_MODEL || parameter->base_name[0]);
     }
     return parameter->origin == (config->lora.rank > 0 ? ORIGIN_ADAPTER : ORIGIN_MODEL);
 }
@@ -96,29 +96,57 @@ static struct file_tensor tensor_at(const struct program *program, const struct 
     return stored;
 }
 
+/* An embedding model is saved as the class that has no head, whose names lack the root. */
+static void rename_for_file(struct tensor_walk *walk) {
+    const struct tensor_names *names = walk->config->family->names;
+    const bool is_adapters = walk->tensor.parameter->origin == ORIGIN_ADAPTER;
+    const struct label root = format_label("%s%s", is_adapters ? ADAPTER_PREFIX : "", model_root(names).text);
+    const struct renaming renaming = walk->config->head.output == OUTPUT_EMBEDDING
+                                         ? (struct renaming){root.text, is_adapters ? ADAPTER_PREFIX : ""}
+                                     : is_adapters ? (struct renaming){0}
+                                                   : names->saved;
+    const char *name = walk->tensor.name;
+    if (walk->set != SET_BASE && renaming.from && strncmp(name, renaming.from, strlen(renaming.from)) == 0) {
+        const struct path renamed = path_format("%s%s", renaming.to, name + strlen(renaming.from));
+        snprintf(walk->tensor.name, sizeof walk->tensor.name, "%.*s", TENSOR_NAME_BYTES - 1, renamed.text);
+    }
+}
+
 bool tensor_walk_next(struct tensor_walk *walk) {
     while (walk->index < walk->program->parameter_count * MAX_TENSORS_PER_PARAMETER) {
         walk->tensor = tensor_at(walk->program, walk->config, walk->set, walk->index++);
         if (walk->tensor.value) {
-            struct renaming saved = walk->config->family->names->saved;
-            if (saved.from && walk->set <= SET_MOMENTS && walk->tensor.parameter->origin == ORIGIN_MODEL) {
-                snprintf(walk->tensor.name, sizeof walk->tensor.name, "%s",
-                         tensor_renamed(walk->tensor.name, saved).text);
-            }
+            rename_for_file(walk);
             return true;
         }
     }
     return false;
 }
 
+/* The file's own key for `name`, or NULL. Checkpoints that come from TensorFlow call a norm's weights gamma and beta.
+ */
+static const char *key_in(const struct safetensors *file, const char *name) {
+    const char *last = strstr(name, "LayerNorm.");
+    void *entry = json_object_iter_at(file->header, name);
+    if (!entry && last) {
+        entry = json_object_iter_at(file->header, path_format("%.*sLayerNorm.%s", (int)(last - name), name,
+                                                              path_has_suffix(name, ".bias") ? "beta" : "gamma")
+                                                      .text);
+    }
+    return json_object_iter_key(entry);
+}
+
 const char *stored_name(const struct safetensors *file, const struct family *family, const char *name) {
     for (int i = 0; i < MAX_RENAMINGS && family->names->published[i].from; i++) {
-        void *entry = json_object_iter_at(file->header, tensor_renamed(name, family->names->published[i]).text);
-        if (entry && strcmp(json_object_iter_key(entry), name) != 0) {
-            return json_object_iter_key(entry);
+        const char *key = key_in(file, tensor_renamed(name, family->names->published[i]).text);
+        if (key && strcmp(key, name) != 0) {
+            return key;
         }
     }
-    return name;
+    const struct label root = model_root(family->names);
+    const char *key = key_in(file, name);
+    key = key || family->has_encoder ? key : key_in(file, tensor_renamed(name, (struct renaming){root.text, ""}).text);
+    return key && strcmp(key, name) != 0 ? key : name;
 }
 
 bool find_tensor(const struct safetensors *file, const struct tensor_walk *walk, struct stored_tensor *found,
@@ -142,6 +170,19 @@ bool is_ignored_tensor(const struct family *family, const char *name) {
     return found;
 }
 
+/* Whether `name` belongs to a head that the files of a pretrained model may have, and that the run does not use. */
+static bool is_of_other_head(const struct model_config *config, const char *name) {
+    static const char *const encoder_heads[] = {"cls.",        "lm_head.",        "vocab_",      "head.",  "decoder.",
+                                                "classifier.", "pre_classifier.", "qa_outputs.", "pooler."};
+    bool found = config->family->is_bidirectional
+                     ? strstr(name, ".pooler.") != NULL
+                     : config->head.is_new[PART_CLASSIFIER] && strcmp(name, "score.weight") == 0;
+    for (int i = 0; config->family->is_bidirectional && i < COUNT_OF(encoder_heads); i++) {
+        found |= span_starts_with(span_of(name), span_of(encoder_heads[i]));
+    }
+    return found;
+}
+
 /* The output layer is allowed to be left over, since a tied model's file may still store it. */
 bool check_nothing_left(struct safetensors *file, struct tensor_walk walk, snug_error *error) {
     const struct family *family = walk.config->family;
@@ -159,7 +200,7 @@ bool check_nothing_left(struct safetensors *file, struct tensor_walk walk, snug_
                 file->path.text, name);
         }
         if (walk.set != SET_ADAPTER && strcmp(name, stored_name(file, family, family->names->head)) != 0 &&
-            !is_ignored_tensor(family, name)) {
+            !is_ignored_tensor(family, name) && !is_of_other_head(walk.config, name)) {
             return FAIL(error, SNUG_INVALID, "%s holds the tensor %s, for which its config.json has no place.",
                         file->path.text, name);
         }

@@ -37,11 +37,12 @@ static struct source source_of(const struct sources *sources, struct view weight
     return sources->items[sources->program.values[weight.value].parameter];
 }
 
-/* The parameter that has `name`, or that is the adapter's copy of the weight with that name; NO_VIEW if none is. */
+/* The parameter that has `name`, or that is the adapter's version of the weight with that name; NO_VIEW if none is. */
 static struct view weight_named(const struct program *program, const char *name) {
     for (const struct parameter *each = program->parameters; each < program->parameters + program->parameter_count;
          each++) {
-        if (strcmp(each->name, name) == 0 || strcmp(each->base_name, name) == 0) {
+        if (strcmp(each->name, name) == 0 || strcmp(each->base_name, name) == 0 ||
+            (each->is_new && module_is_named(each->name, name))) {
             return program_view(program, each->value);
         }
     }
@@ -83,8 +84,9 @@ static struct merged_tensor describe(const struct sources *sources, const struct
 static bool list_tensors(struct merged *merged, const struct sources *sources, snug_error *error) {
     const struct token_table *input = &sources->program.tables[TABLE_INPUT];
     const struct token_table *output = &sources->program.tables[TABLE_OUTPUT];
-    merged->config.tied &= input->weight.value == output->weight.value && input->rows.value == output->rows.value &&
-                           !input->lora_a.value && !output->lora_a.value;
+    merged->config.tied &= !output->weight.value ||
+                           (input->weight.value == output->weight.value && input->rows.value == output->rows.value &&
+                            !input->lora_a.value && !output->lora_a.value);
     const struct model_config plain = model_config_untuned(&merged->config);
     struct program program = {0};
     bool ok = model_list_weights(&plain, &program, error) &&

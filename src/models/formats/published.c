@@ -144,11 +144,27 @@ static bool survey_set(struct safetensors *file, struct model_config *config, en
     return ok;
 }
 
+/* Notes which of the layers that its family's heads have the file lacks. */
+static void survey_heads(const struct safetensors *file, struct model_config *config) {
+    const struct tensor_names *names = config->family->names;
+    const char *const transforms[] = {
+        [PART_TOKEN_TRANSFORM] = names->token_transform.dense, [PART_LABEL_TRANSFORM] = names->label_transform.dense};
+    for (int part = 0; part < COUNT_OF(transforms); part++) {
+        config->head.is_new[part] =
+            transforms[part] &&
+            !safetensors_has(file, stored_name(file, config->family, format_label("%s.weight", transforms[part]).text));
+    }
+    if (config->family->has_encoder) {
+        config->lacks_head_bias = names->head_bias && !safetensors_has(file, names->head_bias);
+    }
+}
+
 bool published_survey_model(const char *path, struct model_config *config, snug_error *error) {
     struct safetensors file;
-    const char *bias = config->family->names->head_bias;
     bool ok = safetensors_open(&file, path, error);
-    config->lacks_head_bias = ok && bias && !safetensors_has(&file, bias);
+    if (ok) {
+        survey_heads(&file, config);
+    }
     ok = ok &&
          (!config->tied || config->source_vocabulary ||
           !safetensors_has(&file, stored_name(&file, config->family, config->family->names->head)) ||

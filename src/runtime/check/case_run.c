@@ -117,7 +117,17 @@ static bool advance_training(struct case_run *run, int step, enum segment_kind *
                                                  .gradient_scale = step == 2 ? 0.01 : 0.8};
     for (int i = 0; step < 2 && i < run->sequences; i++) {
         struct id_span sequence = {make_tokens(run, 0, i), run->settings.test->lengths[i] + 1};
-        feed_add_example(&run->feed, &(struct example){.source = make_source(run, i), .sequence = sequence}, 5 + i);
+        struct example example = {.source = make_source(run, i), .sequence = sequence, .weight = op_case_weight(i)};
+        float wanted[PIECE];
+        const int outputs = run->settings.test->outputs;
+        for (int j = 0; j < outputs; j++) {
+            wanted[j] = 0.5F / (float)outputs + (j == i % outputs ? 0.5F : 0); /* they sum to 1 */
+        }
+        if (outputs > 0) {
+            example = (struct example){
+                .sequence = {sequence.ids, sequence.count - 1}, .is_whole = true, .wanted = {wanted, outputs}};
+        }
+        feed_add_example(&run->feed, &example, 5 + i);
     }
     return step < 4;
 }

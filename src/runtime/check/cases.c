@@ -69,6 +69,7 @@ static struct view windowed(struct builder *b, const struct op_case *test, struc
     parts.q = project(b, "q", x, 2 * test->inner);
     parts.k = build_linear(b, "k", x, test->inner, 0.3F, LINEAR_PLAIN);
     parts.v = project(b, "v", x, test->inner);
+    parts.is_bidirectional = test->is_bidirectional && b->settings.kind == SEGMENT_TRAIN;
     return build_attention(b, parts);
 }
 
@@ -321,6 +322,15 @@ const struct op_case op_cases[] = {
     {"heads of 80 in a window", windowed, 8, {35}, 80, .window = 17},
     {"heads of 256 in a window", windowed, 8, {70, 2}, 256, .window = 9},
     {"heads of 136 with dropout", windowed, 8, {36}, 136, .dropout = 0.1F},
+    {"a window on both sides, and the mean", windowed, 8, {12, 3}, 8, .window = 4, .is_bidirectional = true,
+     .outputs = 5, .pooling = POOL_MEAN, .is_brief = true},
+    {"a window on both sides over tiles", windowed, 8, {200, 70}, 32, .dropout = 0.2F, .window = 50, .is_bidirectional = true},
+    {"an encoder's first token, and several labels", windowed, 8, {67, 1, 9}, 64, .is_bidirectional = true,
+     .outputs = 300, .loss = LOSS_BINARY},
+    {"the last token, and a number", linear, 8, {4, 7}, 9, .dropout = 0.1F, .outputs = 1, .pooling = POOL_LAST, .loss = LOSS_SQUARED},
+    {"a wide mean, and a given gradient", linear, 8, {1, 40, 6}, 270, .outputs = 33, .pooling = POOL_MEAN, .loss = LOSS_LINEAR},
+    {"weighted targets in chunks", linear, 9, {11, 20}, 16, .vocabulary = 150, .chunk_rows = 8, .weighs_targets = true},
+    {"weighted targets in slices", linear, 9, {11, 3}, 16, .vocabulary = 150, .tuning = &frozen_head, .slice_numbers = 1024, .weighs_targets = true},
     {"decoding past a group of keys", attention, 8, {530}, 1},
     {"Adafactor on rows that no token reaches", linear, 37, {5}, 270,
      .vocabulary = 90, .optimizer = {OPTIMIZER_ADAFACTOR}},
@@ -355,6 +365,7 @@ static const struct op_case int8_cases[] = {
     {"a head with a bias, in chunks", NULL, 101, {30, 7}, .vocabulary = 211, .chunk_rows = 16, .head_bias = true, .is_brief = true},
     {"a tied head over several slices of k", NULL, 96, {21}, .vocabulary = 1601, .gain = 0.1F, .smoothing = 0.1F, .tied = true},
     {"a gated layer", gated_layer, 96, {19}, 104},
+    {"weighted targets", NULL, 101, {9, 7}, .vocabulary = 211, .weighs_targets = true},
     {"int8 weights under LoRA", gated_layer, 100, {7}, 98,
      .vocabulary = 99, .rank = 2, .frozen = TYPE_INT8, .types = &int8_tables},
     {"NF4 weights under LoRA", gated_layer, 100, {7}, 98, .rank = 2, .frozen = TYPE_NF4, .is_brief = true},
@@ -403,16 +414,27 @@ void op_case_build(const struct op_case *test, struct program *program, enum seg
     settings.precision = precision;
     settings.frozen = test->frozen;
     settings.types = test->types;
+    settings.weighs_targets = test->weighs_targets;
     builder_begin(&builder, program, settings);
     struct token_table table =
         build_token_table(&builder, (struct table_spec){TABLE_INPUT, "table.weight", vocabulary, test->width,
                                                         test->gain ? test->gain : 1});
     struct view x = build_embed_tokens(&builder, &table, builder.target.tokens, 1);
     x = test->layers ? test->layers(&builder, test, x) : x;
-    struct token_table head =
-        build_token_table(&builder, (struct table_spec){TABLE_OUTPUT, "head.weight", vocabulary, x.columns,
-                                                        1 / sqrtf((float)x.columns), test->tied ? &table : NULL});
-    build_head(&builder, x, &head, test->head_bias ? build_row(&builder, "bias", vocabulary) : NO_VIEW);
+    if (test->outputs > 0 && kind == SEGMENT_TRAIN) {
+        x = build_activation(&builder,
+                             project(&builder, "pooler", build_pooling(&builder, x, test->pooling), x.columns),
+                             ACTIVATION_TANH);
+        build_outputs(
+            &builder,
+            project(&builder, "classifier", build_dropout_add(&builder, x, test->dropout, NO_VIEW), test->outputs),
+            test->loss);
+    } else {
+        struct token_table head =
+            build_token_table(&builder, (struct table_spec){TABLE_OUTPUT, "head.weight", vocabulary, x.columns,
+                                                            1 / sqrtf((float)x.columns), test->tied ? &table : NULL});
+        build_head(&builder, x, &head, test->head_bias ? build_row(&builder, "bias", vocabulary) : NO_VIEW);
+    }
     builder_end(&builder);
     slice_matrices(program, test->slice_numbers);
 }

@@ -28,8 +28,14 @@ struct op_case {
     const struct lora *lora;              /* the adapters' targets and dropout; NULL for all linear layers and none */
     const struct tuning_settings *tuning; /* frozen weights and trained rows; may be NULL */
     struct optimizer optimizer;
-    int slice_numbers; /* cuts the head, which must be frozen, into slices of about this size; 0 for no cut */
-    bool is_brief;     /* the case is in the quick check: a few small cases that together use every op */
+    int slice_numbers;     /* cuts the head, which must be frozen, into slices of about this size; 0 for no cut */
+    bool is_bidirectional; /* its attention has no causal mask in training */
+    /* In training, a pooled case ends in this many outputs for each sequence, in place of the head. */
+    int outputs;
+    enum pooling pooling;
+    enum output_loss loss;
+    bool weighs_targets; /* each sequence's gradient has the factor op_case_weight */
+    bool is_brief;       /* the case is in the quick check: a few small cases that together use every op */
 };
 
 extern const struct op_case op_cases[];
@@ -46,6 +52,9 @@ struct case_list op_cases_in(enum value_type precision);
 /* Cases that run the same kernels as an op of a model. */
 struct op_case op_case_like_attention(const struct op *op);
 struct op_case op_case_like_norm(const struct op *op);
+static inline float op_case_weight(int sequence) {
+    return 0.75F - 1.25F * (float)sequence;
+}
 int op_case_vocabulary(const struct op_case *test);
 /* Appends a case's ops for training or for decoding to a program. `longest` is the most tokens in one sequence. */
 void op_case_build(const struct op_case *test, struct program *program, enum segment_kind kind, int longest,

@@ -17,19 +17,24 @@
 enum { MIN_BLOCK_QUERIES = 5 };
 enum { ENOUGH_SPANS_PER_THREAD = 8 };
 
-/* The keys that the query in `row` sees, counted from the first of the span. */
-static struct range keys_seen(const struct head *head, int64_t row) {
+/* The last key that the query in `row` would see if the span went on, counted from the first of the span. */
+static int64_t horizon_of(const struct head *head, int64_t row) {
     int64_t later_queries = head->queries.first + head->queries.count - 1 - row;
-    int64_t end = head->keys.count - (head->call->op->is_causal ? later_queries : 0);
-    int64_t count = min64(end, attention_reach(head->call->op));
-    return (struct range){end - count, count};
+    return head->keys.count - 1 - later_queries + attention_lookahead(head->call->op);
+}
+
+/* The keys that the query in `row` sees. */
+static struct range keys_seen(const struct head *head, int64_t row) {
+    int64_t end = horizon_of(head, row) + 1;
+    int64_t first = max64(end - attention_reach(head->call->op), 0);
+    return (struct range){first, min64(end, head->keys.count) - first};
 }
 
 /* Sets up a block for the queries in `rows`, over all the keys that any of those queries sees. */
 static void begin_block(const struct head *head, struct range rows, struct score_block *block) {
     const struct call *call = head->call;
     struct range seen = keys_seen(head, rows.first);
-    int64_t diagonal = seen.first + seen.count - 1;
+    int64_t diagonal = horizon_of(head, rows.first);
     int64_t first = seen.first - seen.first % head->microkernel->k_per_element; /* so that no pair of keys is split */
     *block = (struct score_block){
         .scores = head->buffers.scores,

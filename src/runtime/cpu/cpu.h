@@ -54,9 +54,9 @@ struct cpu_op {
 extern const struct cpu_op cpu_ops[OP_KIND_COUNT];
 
 cpu_op_function cpu_embed, cpu_embed_backward, cpu_cache_append, cpu_pointwise, cpu_gate_backward, cpu_cast,
-    cpu_sum_rows, cpu_rotate, cpu_norm, cpu_norm_backward, cpu_matmul, cpu_head_loss, cpu_set_columns, cpu_best_tokens,
-    cpu_attention, cpu_attention_backward, cpu_total, cpu_adamw, cpu_adafactor, cpu_sgd, cpu_muon, cpu_orthogonalize,
-    cpu_log_sum_exp, cpu_loss_gradient;
+    cpu_sum_rows, cpu_rotate, cpu_norm, cpu_norm_backward, cpu_matmul, cpu_head_loss, cpu_mean_pool,
+    cpu_mean_pool_backward, cpu_output_loss, cpu_set_columns, cpu_best_tokens, cpu_attention, cpu_attention_backward,
+    cpu_total, cpu_adamw, cpu_adafactor, cpu_sgd, cpu_muon, cpu_orthogonalize, cpu_log_sum_exp, cpu_loss_gradient;
 cpu_scratch_function cpu_norm_backward_scratch, cpu_matmul_scratch, cpu_head_loss_scratch, cpu_attention_scratch,
     cpu_total_scratch, cpu_adafactor_scratch, cpu_muon_scratch, cpu_orthogonalize_scratch;
 

@@ -3,6 +3,8 @@
 #include "runtime/cpu/gemm.h"
 #include "runtime/cpu/gemm_operand.h"
 
+#include <string.h>
+
 void cpu_matmul(const struct call *call) {
     struct epilogue fused = epilogue_of(call);
     fused.x = fused.out; /* the epilogue works in place, on the GEMM's result */
@@ -48,11 +50,17 @@ struct chunk {
 static void row_loss(const void *job, int64_t row) {
     const struct chunk *chunk = job;
     const struct call *call = chunk->call;
-    float scale = head_has_gradients(call->op) ? call->state->loss_scale : 0;
+    const bool has_gradients = head_has_gradients(call->op);
+    const struct tensor *weights = &call->tensors[HEAD_TARGET_WEIGHTS];
+    float scale =
+        has_gradients ? call->state->loss_scale * (weights->data ? *float_row(weights, chunk->first_row + row) : 1) : 0;
     float *logits = float_row(&chunk->logits, row);
     int32_t target = *integer_row(&call->tensors[HEAD_TARGETS], chunk->first_row + row);
     *float_row(&call->tensors[HEAD_LOSSES], chunk->first_row + row) =
         call->kernels->cross_entropy(logits, chunk->logits.columns, target, call->op->smoothing, scale);
+    if (has_gradients && scale == 0) { /* the kernel has then left the logits */
+        memset(logits, 0, (size_t)chunk->logits.columns * sizeof *logits);
+    }
     /* In mixed precision the gradient of the logits is a GEMM's operand, and must round as it does on a GPU. */
     if (scale != 0 && type_is_half(call->tensors[HEAD_X].type)) {
         round_to_half(call->kernels, call->tensors[HEAD_X].type, logits, chunk->logits.columns);

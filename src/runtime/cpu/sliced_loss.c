@@ -69,7 +69,8 @@ static void differentiate_row(const void *job, int64_t row) {
     const int64_t count = call->tensors[SLICED_LOGITS].columns;
     const int64_t best = index_of_largest(logits, count);
     const int64_t target = target_column(call, row);
-    const float scale = call->state->loss_scale;
+    const struct tensor *weights = &call->tensors[SLICED_TARGET_WEIGHTS];
+    const float scale = call->state->loss_scale * (weights->data ? *float_row(weights, row) : 1);
     float *gradient = memcpy(float_row(&call->tensors[SLICED_OUT], row), logits, (size_t)count * sizeof *logits);
     double log_sum = call->kernels->cross_entropy(gradient, count, best, 0, 1);
     gradient[best] = (float)exp(-log_sum);

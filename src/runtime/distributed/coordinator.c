@@ -132,12 +132,9 @@ static bool add_example(struct engine *engine, const struct example *example, in
     struct coordinator *coordinator = engine->coordinator;
     int64_t sources = example->source.count;
     int64_t ids = example->sequence.count;
-    struct example_header header = {.number = number,
-                                    .source_count = (int32_t)sources,
-                                    .sequence_count = (int32_t)ids,
-                                    .is_marked = example->is_marked};
+    struct example_header header = {number, *example};
     /* the planner counts an encoder-decoder example as the mean of its source and target lengths */
-    int64_t tokens = sources > 0 ? (sources + ids) / 2 : ids - 1;
+    int64_t tokens = sources > 0 ? (sources + ids) / 2 : example_inputs(example);
     uint64_t workers = coordinator->parallel->partitioning.is_pipeline
                            ? coordinator->all
                            : partition_bit(load_balancer_assign(&coordinator->shares, tokens));
@@ -145,6 +142,8 @@ static bool add_example(struct engine *engine, const struct example *example, in
     send_request(coordinator, workers, (struct worker_request){REQUEST_EXAMPLE, .example = header});
     multicast(coordinator, workers, example->source.ids, sources * (int64_t)sizeof(int32_t));
     multicast(coordinator, workers, example->sequence.ids, ids * (int64_t)sizeof(int32_t));
+    multicast(coordinator, workers, example->answers.ids, example->answers.count * (int64_t)sizeof(int32_t));
+    multicast(coordinator, workers, example->wanted.numbers, example->wanted.count * FLOAT_BYTES);
     return may_continue(engine->observer, &(snug_error){0});
 }
 

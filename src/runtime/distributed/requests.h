@@ -7,7 +7,7 @@
 
 enum request_kind {
     REQUEST_BEGIN,   /* starts accumulating a gradient, with the settings in `job` */
-    REQUEST_EXAMPLE, /* adds `example`. The ids of its source and of its sequence follow the request */
+    REQUEST_EXAMPLE, /* adds `example`. Its source, sequence, answers and wanted outputs follow the request */
     REQUEST_END,     /* finishes the gradient, and reduces it over the `contributors`. The reply is a worker_report */
     REQUEST_RUN,     /* runs `segment`, such as validation or the optimizer's step. A run_state follows the request */
     REQUEST_WRITE,   /* writes `range`. The bytes follow the request */
@@ -18,10 +18,8 @@ enum request_kind {
 };
 
 struct example_header {
-    int64_t number; /* the example's index in the update */
-    int32_t source_count;
-    int32_t sequence_count;
-    bool is_marked;
+    int64_t number;         /* the example's index in the update */
+    struct example example; /* its pointers are invalid */
 };
 
 /* Some of the bytes of one of the program's values. */

@@ -42,10 +42,13 @@ static bool should_stop(void *context) {
 }
 
 static bool add_example(struct worker *worker, struct example_header header) {
-    struct example example = {.source = {worker->ids, header.source_count},
-                              .sequence = {worker->ids + header.source_count, header.sequence_count},
-                              .is_marked = header.is_marked};
-    return receive(worker, worker->ids, (size_t)(header.source_count + header.sequence_count) * sizeof *worker->ids) &&
+    struct example example = header.example;
+    example.source.ids = worker->ids;
+    example.sequence.ids = example.source.ids + example.source.count;
+    example.answers.ids = example.sequence.ids + example.sequence.count;
+    example.wanted.numbers = (const float *)(example.answers.ids + example.answers.count);
+    const int64_t count = example.source.count + example.sequence.count + example.answers.count + example.wanted.count;
+    return receive(worker, worker->ids, (size_t)count * sizeof *worker->ids) &&
            engine_add_example(&worker->engine, &example, header.number, &(snug_error){0});
 }
 
@@ -148,7 +151,8 @@ static bool open_worker(struct worker *worker, snug_error *error) {
     }
     worker->streams.endpoint = worker->endpoint;
     worker->observer = (snug_observer){.should_stop = should_stop, .context = worker};
-    worker->ids = memory_allocate(2 * (int64_t)worker->request.context + 1, sizeof *worker->ids, error);
+    worker->ids = memory_allocate(2 * (int64_t)worker->request.context + 1 + worker->request.model.outputs,
+                                  sizeof *worker->ids, error);
     return worker->ids &&
            check_first_use(device, &worker->plan.program, worker->request.precision, &heartbeat, error) &&
            fusions_choose(device, &worker->plan.program, &heartbeat, error) &&

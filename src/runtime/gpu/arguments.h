@@ -76,6 +76,11 @@ struct loss_settings {
     float scale;
 };
 
+struct output_loss_settings {
+    int kind; /* an enum output_loss */
+    float scale;
+};
+
 struct slice_settings {
     struct loss_settings loss;
     int first;      /* the id of the slice's first token */
@@ -116,8 +121,8 @@ struct attention_settings {
     int heads;
     int size;         /* the head size */
     int heads_per_kv; /* query heads that share a KV head (grouped-query attention) */
-    int is_causal;
-    int window;      /* the most keys that a query sees; without a sliding window, more than any sequence has */
-    int longest;     /* the most keys in one sequence */
-    int tail_groups; /* see cell_of_group */
+    int lookahead;    /* the keys after its own that a query sees */
+    int window;       /* the most keys that a query sees; without a sliding window, more than any sequence has */
+    int longest;      /* the most keys in one sequence */
+    int tail_groups;  /* see cell_of_group */
 };

@@ -55,7 +55,7 @@ static void begin(struct job *job, struct gpu_call *call) {
                                     .heads = op->heads,
                                     .size = size,
                                     .heads_per_kv = (int)(q->columns / call->tensors[ATTENTION_K].columns),
-                                    .is_causal = op->is_causal,
+                                    .lookahead = attention_lookahead(op),
                                     .window = attention_reach(op),
                                     .longest = op->longest,
                                     .tail_groups = call->device->tuning.tail_groups_per_unit * call->device->units};

@@ -67,8 +67,9 @@ struct tensor gpu_take_scratch(struct gpu_call *call, enum value_type type, int6
 
 typedef void gpu_op(struct gpu_call *call);
 gpu_op gpu_embed, gpu_embed_backward, gpu_cache_append, gpu_pointwise, gpu_gate_backward, gpu_cast, gpu_sum_rows,
-    gpu_rotate, gpu_norm, gpu_norm_backward, gpu_matmul, gpu_head_loss, gpu_set_columns, gpu_best_tokens, gpu_attention,
-    gpu_attention_backward, gpu_total, gpu_adamw, gpu_adafactor, gpu_sgd, gpu_muon, gpu_orthogonalize, gpu_sliced_loss;
+    gpu_rotate, gpu_norm, gpu_norm_backward, gpu_matmul, gpu_head_loss, gpu_mean_pool, gpu_output_loss, gpu_set_columns,
+    gpu_best_tokens, gpu_attention, gpu_attention_backward, gpu_total, gpu_adamw, gpu_adafactor, gpu_sgd, gpu_muon,
+    gpu_orthogonalize, gpu_sliced_loss;
 /* Each op's launch code; NULL for an op that GPUs do not implement. */
 extern gpu_op *const gpu_ops[OP_KIND_COUNT];
 /* Runs the launch code of an implemented op without a device, to count its scratch and its launches. */

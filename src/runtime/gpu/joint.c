@@ -21,7 +21,8 @@ struct tensor joint_take_partials(struct gpu_call *call) {
 
 bool joint_admits(const struct joint *joint, const struct joint_part *part, const struct device *device,
                   bool slabs_are_addresses) {
-    bool admits = joint->count < device->max_joined_ops && part->kind == joint->first.kind;
+    bool admits = joint->count < device->max_joined_ops && part->kind == joint->first.kind &&
+                  part->factors.step_size == joint->first.factors.step_size;
     for (int i = 0; i < JOINT_MATRICES; i++) {
         const struct tensor *first = &joint->first.matrices[i];
         admits &=

@@ -110,7 +110,8 @@ static void run_head_chunk(const struct head *head, int64_t first, int64_t rows)
                       MATRICES(slice_of_rows(t[HEAD_ROW_LOGITS], first, rows), t[HEAD_ROW_IDS], t[HEAD_BIAS], logits));
     multiply(head, adapter_product, NO_TENSOR, first, accumulating(logits, true));
     struct tensor matrices[] = {logits, slice_of_rows(t[HEAD_TARGETS], first, rows),
-                                slice_of_rows(t[HEAD_LOSSES], first, rows), gradient};
+                                slice_of_rows(t[HEAD_LOSSES], first, rows), gradient,
+                                slice_of_rows(t[HEAD_TARGET_WEIGHTS], first, rows)};
     struct loss_settings settings = {head->call->op->smoothing, head->call->state->loss_scale};
     int64_t groups = min64(rows, (int64_t)head->call->device->tuning.loss_groups_per_unit * head->call->device->units);
     gpu_launch(

@@ -7,7 +7,7 @@ void gpu_sliced_loss(struct gpu_call *call) {
     gpu_launch(call, (struct launch){{MODULE_LOGITS},
                                      op->kind == OP_LOG_SUM_EXP ? "log_sum_exp" : "loss_gradient",
                                      call->tensors,
-                                     SLICED_OUT + 1,
+                                     (op->kind == OP_LOG_SUM_EXP ? SLICED_OUT : SLICED_TARGET_WEIGHTS) + 1,
                                      &settings,
                                      sizeof settings,
                                      {call->tensors[SLICED_LOGITS].rows}});

@@ -15,7 +15,7 @@
 #define KERNEL_FILES(X)                                                                                                \
     X(tuning) X(dialect) X(reduce) X(matrix) X(quantised) X(adafactor) X(muon) X(epilogue) X(rows) X(norm)             \
     X(logits) X(optimizer) X(register_tile) X(gemm) X(attention) X(attention_rows) X(attention_tiled)                  \
-    X(tensor_cores) X(attention_tensor) X(sliced_loss) X(joint) X(sums) X(int8_codes) X(int8_gemm)
+    X(tensor_cores) X(attention_tensor) X(sliced_loss) X(joint) X(sums) X(int8_codes) X(int8_gemm) X(pooling)
 // clang-format on
 
 /* The build embeds each file as NAME_source. The host compiles numerics.h and arguments.h too, so SNUG_KERNELS cannot
@@ -38,6 +38,7 @@ static const char *const modules[MODULE_COUNT][4] = {
     [MODULE_ROWS] = {epilogue_source, quantised_source, rows_source},
     [MODULE_NORM] = {norm_source},
     [MODULE_SUMS] = {sums_source},
+    [MODULE_POOLING] = {pooling_source},
     [MODULE_LOGITS] = {logits_source, sliced_loss_source},
     [MODULE_OPTIMIZER] = {quantised_source, optimizer_source, adafactor_source, muon_source},
     [MODULE_JOINT] = {quantised_source, optimizer_source, joint_source},
@@ -57,11 +58,12 @@ static const struct {
     const char *name;
     int value;
 } constants[] = {
-    NAMED(PLACE_EXAMPLE),        NAMED(PLACE_POSITION), NAMED(SPAN_FIRST_QUERY), NAMED(SPAN_QUERIES),
-    NAMED(SPAN_FIRST_KEY),       NAMED(SPAN_KEYS),      NAMED(ACTIVATION_NONE),  NAMED(ACTIVATION_RELU),
-    NAMED(ACTIVATION_SILU),      NAMED(BLOCK_NUMBERS),  NAMED(INT8_BLOCK_BYTES), NAMED(NF4_BLOCK_BYTES),
-    NAMED(ROTATED_NUMBERS),      NAMED(CODES_PER_WORD), NAMED(MAX_INT8_DEPTH),   NAMED(ACTIVATION_GELU),
-    NAMED(ACTIVATION_GELU_TANH),
+    NAMED(PLACE_EXAMPLE),        NAMED(PLACE_POSITION),  NAMED(SPAN_FIRST_QUERY),   NAMED(SPAN_QUERIES),
+    NAMED(SPAN_FIRST_KEY),       NAMED(SPAN_KEYS),       NAMED(ACTIVATION_NONE),    NAMED(ACTIVATION_RELU),
+    NAMED(ACTIVATION_SILU),      NAMED(BLOCK_NUMBERS),   NAMED(INT8_BLOCK_BYTES),   NAMED(NF4_BLOCK_BYTES),
+    NAMED(ROTATED_NUMBERS),      NAMED(CODES_PER_WORD),  NAMED(MAX_INT8_DEPTH),     NAMED(ACTIVATION_GELU),
+    NAMED(ACTIVATION_GELU_TANH), NAMED(ACTIVATION_TANH), NAMED(LOSS_CROSS_ENTROPY), NAMED(LOSS_BINARY),
+    NAMED(LOSS_SQUARED),
 };
 
 #define MAX_FILE_BYTES (16 * MIB)

@@ -13,6 +13,7 @@ enum module_kind {
     MODULE_ROWS,
     MODULE_NORM,
     MODULE_SUMS,
+    MODULE_POOLING,
     MODULE_LOGITS,
     MODULE_OPTIMIZER,
     MODULE_JOINT,

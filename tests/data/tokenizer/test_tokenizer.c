@@ -153,11 +153,11 @@ TEST(merges_are_read_as_strings_or_as_pairs) {
 
 TEST(a_component_that_is_not_implemented_is_refused_by_name) {
     static const char *const cases[][3] = {
-        {"[]", ", \"normalizer\": {\"type\": \"BertNormalizer\"}", "normalizer BertNormalizer"},
+        {"[]", ", \"normalizer\": {\"type\": \"Other\"}", "normalizer Other"},
         {"[]", ", \"normalizer\": {\"type\": \"Precompiled\", \"precompiled_charsmap\": \"/////w==\"}", "damaged"},
         {"[]", ", \"pre_tokenizer\": {\"type\": \"UnicodeScripts\"}", "pre_tokenizer UnicodeScripts"},
         {"[]", ", \"pre_tokenizer\": {\"type\": \"Split\", \"pattern\": {\"Regex\": \"[a&&b]\"}}", "set inside a set"},
-        {"[]", ", \"model\": {\"type\": \"WordPiece\"}", "model WordPiece"},
+        {"[]", ", \"model\": {\"type\": \"Other\"}", "model Other"},
         {"[]", ", \"decoder\": {\"type\": \"CTC\"}", "decoder CTC"},
         {"[]", ", \"post_processor\": {\"type\": \"Other\"}", "post_processor Other"},
         {"[], \"dropout\": 0.1", "", "setting dropout"},

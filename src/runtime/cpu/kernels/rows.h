@@ -44,10 +44,17 @@ INLINE vec silu(vec x, vec *slope) {
     return y;
 }
 
+INLINE vec hyperbolic_tangent(vec x, vec *slope) {
+    vec y = 2.0F / (1.0F + exponential(x * -2.0F)) - 1.0F;
+    *slope = 1.0F - y * y;
+    return y;
+}
+
 INLINE vec activate(enum activation activation, vec x, vec *slope) {
     return activation == ACTIVATION_RELU   ? relu(x, slope)
            : activation == ACTIVATION_SILU ? silu(x, slope)
            : activation == ACTIVATION_GELU ? gelu(x, slope)
+           : activation == ACTIVATION_TANH ? hyperbolic_tangent(x, slope)
                                            : gelu_tanh(x, slope);
 }
 

@@ -157,26 +157,31 @@ INLINE int position_of(struct task task, int query) {
     return query + task.keys - task.queries;
 }
 
+/* The last key that a query would see if the span went on. */
+INLINE int horizon_of(const struct attention *a, struct task task, int query) {
+    return min(position_of(task, query), task.keys - 1) + a->settings.lookahead;
+}
+
 /* A query sees the keys from first_key_seen up to, but not including, end_of_keys_seen. */
 INLINE int end_of_keys_seen(const struct attention *a, struct task task, int query) {
-    return a->settings.is_causal ? min(position_of(task, query) + 1, task.keys) : task.keys;
+    return min(horizon_of(a, task, query) + 1, task.keys);
 }
 
 INLINE int first_key_seen(const struct attention *a, struct task task, int query) {
-    return max(end_of_keys_seen(a, task, query) - a->settings.window, 0);
+    return max(horizon_of(a, task, query) + 1 - a->settings.window, 0);
 }
 
 INLINE bool sees(const struct attention *a, struct task task, int query, int key) {
-    return (uint32_t)(end_of_keys_seen(a, task, query) - 1 - key) < (uint32_t)a->settings.window;
+    return key < task.keys && (uint32_t)(horizon_of(a, task, query) - key) < (uint32_t)a->settings.window;
 }
 
 /* A key is seen by the queries from first_to_see up to, but not including, end_to_see. */
 INLINE int first_to_see(const struct attention *a, struct task task, int key) {
-    return a->settings.is_causal ? max(key - position_of(task, 0), 0) : 0;
+    return max(key - position_of(task, 0) - a->settings.lookahead, 0);
 }
 
 INLINE int end_to_see(const struct attention *a, struct task task, int key) {
-    return min(key - position_of(task, 0) + a->settings.window, task.queries);
+    return min(key - position_of(task, 0) - a->settings.lookahead + a->settings.window, task.queries);
 }
 
 INLINE int distance_row(const struct attention *a, struct task task, int query, int key) {

@@ -31,6 +31,11 @@ INLINE float activate(int activation, float x, float *slope) {
         *slope = x > 0 ? 1 : 0;
         return x < 0 ? 0 : x;
     }
+    if (activation == ACTIVATION_TANH) {
+        float y = 2 / (1 + exponential(-2 * x)) - 1;
+        *slope = 1 - y * y;
+        return y;
+    }
     if (activation == ACTIVATION_GELU) {
         const float c[5] = NORMAL_TAIL_TERMS;
         float density = exponential(-0.5f * x * x) * NORMAL_DENSITY_AT_ZERO;

@@ -63,13 +63,20 @@ INLINE void write_gradient(struct matrix gradient, struct matrix logits, int row
     }
 }
 
+/* The settings for one row, whose gradient weights[rows, 1] multiply if they are present. */
+INLINE struct loss_settings weighted(struct loss_settings settings, struct matrix weights, int row) {
+    settings.scale *= is_present(weights) ? *float_at(weights, row, 0) : 1;
+    return settings;
+}
+
 /* Writes losses[rows, 1] for targets[rows, 1] and, if it is present, gradient[rows, vocabulary], which may be the
  * logits themselves. With label smoothing the target class has 1 - smoothing, and all classes share `smoothing`. A
  * group takes several rows in turn, so that fewer rows compete for the cache. */
 KERNEL(GROUP_THREADS)
-cross_entropy(MATRIX(logits), MATRIX(targets), MATRIX(losses), MATRIX(gradient), struct loss_settings settings) {
+cross_entropy(MATRIX(logits), MATRIX(targets), MATRIX(losses), MATRIX(gradient), MATRIX(weights),
+              struct loss_settings settings) {
     SHARED float smem[GROUP_THREADS];
-    OPEN4(logits, targets, losses, gradient);
+    OPEN5(logits, targets, losses, gradient, weights);
     for (int row = GROUP(0); row < logits.rows; row += GROUPS(0)) {
         int target = *integer_at(targets, row, 0);
         float target_logit = *float_at(logits, row, target);
@@ -79,7 +86,7 @@ cross_entropy(MATRIX(logits), MATRIX(targets), MATRIX(losses), MATRIX(gradient),
             *float_at(losses, row, 0) = logarithm(summary.sum) + (summary.maximum - expected);
         }
         if (is_present(gradient)) {
-            write_gradient(gradient, logits, row, target, summary, settings);
+            write_gradient(gradient, logits, row, target, summary, weighted(settings, weights, row));
         }
     }
 }

@@ -32,9 +32,11 @@ log_sum_exp(MATRIX(logits), MATRIX(targets), MATRIX(statistics), MATRIX(losses),
 
 /* Writes the gradient of a slice of the logits, from the statistics of all slices. */
 KERNEL(GROUP_THREADS)
-loss_gradient(MATRIX(logits), MATRIX(targets), MATRIX(statistics), MATRIX(gradient), struct slice_settings settings) {
-    OPEN4(logits, targets, statistics, gradient);
+loss_gradient(MATRIX(logits), MATRIX(targets), MATRIX(statistics), MATRIX(gradient), MATRIX(weights),
+              struct slice_settings settings) {
+    OPEN5(logits, targets, statistics, gradient, weights);
     int row = GROUP(0);
+    float scale = weighted(settings.loss, weights, row).scale;
     int target = *integer_at(targets, row, 0) - settings.first;
     float maximum = *float_at(statistics, row, 0);
     float inverse = 1 / *float_at(statistics, row, 1);
@@ -44,7 +46,7 @@ loss_gradient(MATRIX(logits), MATRIX(targets), MATRIX(statistics), MATRIX(gradie
         load(x, PACK, logits, row, column);
         EACH (i, PACK) {
             float target_probability = uniform + (column + i == target ? 1 - settings.loss.smoothing : 0);
-            x[i] = (exponential(x[i] - maximum) * inverse - target_probability) * settings.loss.scale;
+            x[i] = (exponential(x[i] - maximum) * inverse - target_probability) * scale;
         }
         store(x, PACK, gradient, row, column);
     }
