@@ -101,7 +101,7 @@ static bool plan(struct loaded_model *model, const struct inference_spec *spec, 
         .context = (int)context,
         .sequences = resources->purpose == PLAN_DECODE && !(spec->beam > 0 && has_encoder) ? 1 : sequences,
         .beam = spec->beam,
-        .masks_loss = spec->answers,
+        .masks_loss = spec->answers || (spec->task && spec->task->rewrite),
         .host_bytes =
             WEIGHTS_STAGING_BYTES + working_bytes(config, spec) + (spec->answers ? example_writer_bytes(context) : 0) +
             (spec->task ? objective_bytes(spec->task, config, context, 1) + example_writer_bytes(context) : 0),

@@ -55,7 +55,7 @@ static bool read_labels(const json_t *json, struct model_head *head, snug_error 
                  problem_types[2]));
 }
 
-/* A decoder's class without a head is taken for a language model whose output layer is tied, unless snug saved it as an
+/* A decoder's class without a head is still a language model if its output layer is tied, unless snug saved it as an
  * embedding model. */
 bool head_read(const json_t *json, struct model_config *config, snug_error *error) {
     const char *name = json_string_value(json_array_get(json_object_get(json, "architectures"), 0));
@@ -66,8 +66,8 @@ bool head_read(const json_t *json, struct model_config *config, snug_error *erro
         model_choose_output(config, OUTPUT_LABELS);
         return read_labels(json, &config->head, error);
     }
-    if (path_has_suffix(name, "Model") &&
-        (config->family->is_bidirectional || json_is_true(json_object_get(json, EMBEDS_KEY)))) {
+    if (path_has_suffix(name, "Model") && !strstr(name, "LMHead") &&
+        (config->family->is_bidirectional || !config->tied || json_is_true(json_object_get(json, EMBEDS_KEY)))) {
         model_choose_output(config, OUTPUT_EMBEDDING);
     }
     return true;

@@ -98,8 +98,14 @@ def test_a_new_head_loads_in_the_pipeline_with_its_labels_and_is_scored_as_by_sc
         *options,
     )
     folder = tmp_path / "r/model"
-    ours = classify(folder, texts)
-    assert_same_predictions(ours, transformers.pipeline("text-classification", model=str(folder))(texts))
+    ours, config = (
+        classify(folder, texts),
+        transformers.AutoConfig.from_pretrained(folder / "labels" if options else folder),
+    )
+    model = AutoModelForSequenceClassification.from_pretrained(folder, config=config) if options else str(folder)
+    assert_same_predictions(
+        ours, transformers.pipeline("text-classification", model=model, tokenizer=str(folder))(texts)
+    )
     predicted, scores = [each["label"] for each in ours], snug("eval", "--model", folder, "--data", data)
     assert scores["accuracy"] == pytest.approx(metrics.accuracy_score(labels, predicted))
     assert scores["macro_f1"] == pytest.approx(metrics.f1_score(labels, predicted, average="macro"))

@@ -24,7 +24,7 @@ static snug_options *load(struct loaded_model *model, const char *context) {
               snug_options_set(options, "context", context, &failure) == SNUG_OK &&
               snug_options_set(options, "threads", "1", &failure) == SNUG_OK);
     snug_options resolved = *options;
-    assert_ok(load_by_options(model, &resolved, NULL, &failure));
+    assert_ok(load_by_options(model, &resolved, NULL, NULL, &failure));
     return options;
 }
 

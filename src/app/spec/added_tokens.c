@@ -135,7 +135,8 @@ static bool count_own_tokens(const struct settings *settings, int32_t *count, sn
 static bool extend_given(struct settings *settings, enum model_need need, snug_error *error) {
     struct tokenizers tokenizers = {0};
     struct token_origins origins = {0};
-    bool finds_rows = need != NEED_TOKENIZER && settings->options.model.known;
+    bool finds_rows = need != NEED_TOKENIZER && settings->options.model.known &&
+                      (model_writes_text(&settings->config) || settings->vocab.added.count > 0);
     bool ok = (!finds_rows || count_own_tokens(settings, &origins.first_foreign, error)) &&
               load_extended(&settings->vocab, &tokenizers, &origins.first_new, error);
     if (!ok && need == NEED_CONFIGURATION && error->status == SNUG_INVALID && tokenizers.target.token_count == 0) {

@@ -96,9 +96,9 @@ static bool find_rows(struct settings *settings, const struct tokenizer *tokeniz
     struct token_uses uses;
     struct token_list reserved = {0};
     struct row_judge judge = {0};
-    struct path weights;
+    struct path weights = {{0}};
     bool ok = token_uses_find(&uses, settings, tokenizer, origins, error) &&
-              trained_model_find_weights(&settings->model, &weights, error) &&
+              (!model_writes_text(config) || trained_model_find_weights(&settings->model, &weights, error)) &&
               list_reserved(tokenizer, &uses, model_stored_vocabulary(config), &reserved, error) &&
               (!*weights.text || row_judge_open(&judge, weights.text, config, token_list_span(&reserved), error));
     for (int32_t id = 0; ok && id < min64(tokenizer->token_count, model_stored_vocabulary(config)); id++) {

@@ -22,8 +22,10 @@ static void resolve_dropout(snug_options *options, struct model_config *config) 
         config->attention_dropout = dropout->real;
         config->residual_dropout = dropout->real;
         config->ffn_dropout = dropout->real;
+        config->head.dropout = dropout->real;
     } else if (config->embedding_dropout == config->residual_dropout &&
                config->attention_dropout == config->residual_dropout &&
+               (!config->head.has_own_dropout || config->head.dropout == config->residual_dropout) &&
                (!config->family->has_encoder || config->ffn_dropout == config->residual_dropout)) {
         option_default_real(dropout, config->residual_dropout);
     }

@@ -118,7 +118,7 @@ struct view build_add_positions(struct builder *builder, struct view x, struct v
 /* The settings of a norm. With only `epsilon`, it is RMSNorm over whole rows. */
 struct norm {
     float epsilon;
-    bool centres;      /* LayerNorm, which subtracts the mean and has a bias */
+    bool centres;      /* LayerNorm, which subtracts the mean */
     bool lacks_bias;   /* a LayerNorm without the bias */
     float gain_offset; /* the gain is the weight plus this */
     int head_size; /* if not 0, each head is normalized by itself, and all share one gain. x must be a whole value */

@@ -132,7 +132,7 @@ static void build_segments(struct program *program, const struct plan_request *r
         .loss_chunk_rows = (int)strategy.sizes.loss_chunk_rows,
         .label_smoothing = request->label_smoothing,
         .typical_length = request->typical_length,
-        .masks_loss = request->masks_loss,
+        .masks_loss = request->masks_loss || request->masked_share > 0,
         .weighs_targets = request->looks_ahead,
         .precision = request->precision,
         .frozen = request->frozen,

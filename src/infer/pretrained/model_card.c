@@ -129,10 +129,18 @@ static void put_ctranslate2(struct buffer *text, const struct model_config *conf
 }
 
 /* For a model that writes no text. */
-static void put_pipeline(struct buffer *text, const struct model_config *config) {
+static void put_pipeline(struct buffer *text, const struct model_card *card) {
+    const struct model_config *config = card->config;
     if (config->head.output == OUTPUT_EMBEDDING) {
         buffer_print(text, "```python\nfrom sentence_transformers import "
                            "SentenceTransformer\n\nprint(SentenceTransformer(\".\").encode([\"Hello\"]))\n```\n");
+    } else if (card->kind == CARD_ADAPTER && config->head.output == OUTPUT_LABELS) {
+        buffer_print(text,
+                     "```python\nfrom transformers import AutoConfig, AutoModelForSequenceClassification, pipeline\n\n"
+                     "config = AutoConfig.from_pretrained(\".\", subfolder=\"" LABELS_FOLDER "\")\n"
+                     "model = AutoModelForSequenceClassification.from_pretrained(\".\", config=config)\n"
+                     "print(pipeline(\"text-classification\", model=model, tokenizer=\".\")(\"Hello\", "
+                     "truncation=True))\n```\n");
     } else {
         buffer_print(text,
                      "```python\nfrom transformers import pipeline\n\nmodel = pipeline(\"%s\", "
@@ -158,7 +166,7 @@ static void put_usage(struct buffer *text, const struct model_card *card) {
     if (card->kind == CARD_CT2) {
         put_ctranslate2(text, card->config);
     } else if (!model_writes_text(card->config)) {
-        put_pipeline(text, card->config);
+        put_pipeline(text, card);
     } else {
         put_python(text, card);
         buffer_print(text, "\nWith snug, in this folder:\n\n```sh\nsnug %s\n```\n",

@@ -44,17 +44,14 @@ bool model_folder_add_config(struct sealed_writer *folder, const struct model_co
            (config->head.output != OUTPUT_EMBEDDING || sentence_modules_add(folder, config, error));
 }
 
-/* PEFT has no place for the names of labels, and transformers looks for them in a config.json beside the adapter. */
+/* PEFT has no place for the names of labels, or for a pooling. */
 static bool add_head_of_adapter(struct sealed_writer *folder, const struct model_config *config,
                                 const struct trained_model *origin, snug_error *error) {
     if (config->head.output != OUTPUT_LABELS) {
         return config->head.output != OUTPUT_EMBEDDING || sentence_modules_add(folder, config, error);
     }
     json_t *json = model_config_json(config, origin->config_json, stored_type_torch_name(STORED_F32), error);
-    bool ok = json && json_put(json, BESIDE_ADAPTER_KEY, json_true(), error) &&
-              sealed_add_json(folder, CONFIG_NAME, json_incref(json), error);
-    json_decref(json);
-    return ok;
+    return json && sealed_add_json(folder, CLASSIFIER_CONFIG_NAME, json, error);
 }
 
 bool model_folder_add_companions(struct sealed_writer *folder, const struct trained_model *origin, snug_error *error) {

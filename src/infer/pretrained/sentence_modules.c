@@ -3,6 +3,7 @@
 
 #include "base/name_index.h"
 #include "data/readers/spans.h"
+#include "data/tokenizer/config.h"
 #include "models/config_labels.h"
 
 #define TRANSFORMER_CONFIG_NAME "sentence_bert_config.json"
@@ -21,10 +22,10 @@ static bool fetch_json(struct location *location, const char *name, json_t **jso
     bool found = false;
     bool ok = location_fetch_file(location, name, FILE_OPTIONAL, &found, error);
     const struct path path = path_join(location->folder.text, name);
-    if (ok && found && (ok = file_load(path.text, MIB, &text, error))) {
+    if (ok && found && (ok = file_load(path.text, 16 * MIB, &text, error))) {
         const struct span content = span_after_byte_order_mark(buffer_span(&text));
         json_error_t fault = {0};
-        *json = json_loadb(content.text, (size_t)content.length, 0, &fault);
+        *json = json_loadb(content.text, (size_t)content.length, JSON_DECODE_INT_AS_REAL, &fault);
         ok = *json || (*fault.text && json_error_code(&fault) != json_error_out_of_memory
                            ? FAIL(error, SNUG_INVALID, "%s, line %d: %s.", path.text, fault.line, fault.text)
                            : FAIL_NO_MEMORY(error));
@@ -76,16 +77,22 @@ static bool read_modules(struct location *location, const json_t *modules, struc
 bool sentence_modules_read(struct location *location, struct model_config *config, snug_error *error) {
     json_t *modules = NULL;
     json_t *transformer = NULL;
+    json_t *tokenizer = NULL;
     bool ok = fetch_json(location, MODULES_NAME, &modules, error);
     if (ok && modules) {
         int64_t length = 0;
         model_choose_output(config, OUTPUT_EMBEDDING);
         ok = read_modules(location, modules, &config->head, error) &&
              fetch_json(location, TRANSFORMER_CONFIG_NAME, &transformer, error);
+        /* Version 6 keeps the length with the tokenizer. */
+        ok = ok && (!json_is_missing(transformer, "max_seq_length") ||
+                    fetch_json(location, TOKENIZER_CONFIG_NAME, &tokenizer, error));
+        const json_t *stated =
+            tokenizer ? json_object_get(tokenizer, "model_max_length") : json_object_get(transformer, "max_seq_length");
         config->head.max_tokens =
-            json_integer_within(json_object_get(transformer, "max_seq_length"), 1, MAX_CONTEXT, &length) ? (int)length
-                                                                                                         : 0;
+            json_integer_within(stated, 1, tokenizer ? MAX_DEFAULT_CONTEXT : MAX_CONTEXT, &length) ? (int)length : 0;
     }
+    json_decref(tokenizer);
     json_decref(transformer);
     json_decref(modules);
     return ok;

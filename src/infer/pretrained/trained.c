@@ -117,28 +117,29 @@ static bool open_base(struct trained_model *model, struct location *location, co
     return survey_weights(model, config, error);
 }
 
-/* An adapter's folder says which head the adapter was trained with. */
-static bool read_adapters_head(struct trained_model *model, struct model_config *config, snug_error *error) {
-    struct location location = {.folder = model->adapter};
-    json_t *adapter =
+/* An adapter's files say which head it was trained with. */
+static bool read_adapters_head(struct trained_model *model, struct location *location, struct model_config *config,
+                               const snug_observer *observer, snug_error *error) {
+    json_t *json =
         json_read_object(path_join(model->adapter.text, ADAPTER_CONFIG_NAME).text, JSON_DECODE_INT_AS_REAL, error);
-    const bool classifies = json_text_is(adapter, "task_type", "SEQ_CLS");
-    const bool embeds = json_text_is(adapter, "task_type", "FEATURE_EXTRACTION");
-    bool ok = adapter != NULL;
-    json_decref(adapter);
-    if (ok && classifies && folder_contains(model->adapter.text, CONFIG_NAME)) {
-        json_t *own = json_read_object(path_join(model->adapter.text, CONFIG_NAME).text, 0, error);
-        ok = own && labels_take_over(own, model->config_json, config, error);
-        json_decref(own);
+    const bool classifies = json_text_is(json, "task_type", "SEQ_CLS");
+    const bool embeds = json_text_is(json, "task_type", "FEATURE_EXTRACTION");
+    bool has_labels = false;
+    bool ok = json &&
+              (!classifies || location_fetch_file(location, CLASSIFIER_CONFIG_NAME, FILE_OPTIONAL, &has_labels, error));
+    json_decref(json);
+    if (ok && has_labels) {
+        json = json_read_object(path_join(model->adapter.text, CLASSIFIER_CONFIG_NAME).text, 0, error);
+        ok = json && labels_take_over(json, model->config_json, config, error);
+        json_decref(json);
     } else if (ok && classifies && config->head.output != OUTPUT_LABELS) {
         return FAIL(error, SNUG_INVALID,
-                    "%s is a classifier's adapter, but does not say what its labels are. Save its config.json beside "
-                    "it, with model.config.save_pretrained.",
+                    "%s is a classifier's adapter, but does not say what its labels are. Save them in its "
+                    "subfolder " LABELS_FOLDER ", with model.config.save_pretrained.",
                     model->adapter.text);
-    }
-    if (ok && embeds) {
-        model_choose_output(config, OUTPUT_EMBEDDING);
-        return sentence_modules_read(&location, config, error);
+    } else if (ok && embeds) {
+        ok = trained_model_use_for_embedding(model, config, observer, error) &&
+             sentence_modules_read(location, config, error);
     }
     return ok;
 }
@@ -146,7 +147,8 @@ static bool read_adapters_head(struct trained_model *model, struct model_config 
 bool trained_model_use_for_embedding(struct trained_model *model, struct model_config *config,
                                      const snug_observer *observer, snug_error *error) {
     struct location location;
-    const bool has_modules_read = config->head.output == OUTPUT_EMBEDDING && model->adapter.text[0];
+    const bool has_modules_read = model->has_read_modules;
+    model->has_read_modules = true;
     model_choose_output(config, OUTPUT_EMBEDDING);
     if (has_modules_read || !model->name.text[0]) {
         return true;
@@ -219,21 +221,14 @@ static bool open_adapters_base(struct trained_model *model, const char *base, js
     return found;
 }
 
-/* To save a request, a repository on the hub that has a config.json is not checked for an adapter, unless that file
- * says so. */
+/* To save a request, a repository on the hub that has a config.json is not checked for an adapter. */
 static bool find_adapter(struct location *location, bool *is_adapter, snug_error *error) {
     bool has_config = false;
     enum file_need need =
         repository_has_cached(&location->repository, ADAPTER_CONFIG_NAME) ? FILE_OPTIONAL : FILE_REQUIRED;
-    json_t *config = NULL;
-    bool ok = location_fetch_file(location, CONFIG_NAME, need, &has_config, error);
-    if (ok && has_config && location_is_remote(location)) {
-        config = json_read_object(path_join(location->folder.text, CONFIG_NAME).text, 0, &(snug_error){0});
-        has_config = !json_is_true(json_object_get(config, BESIDE_ADAPTER_KEY));
-    }
-    json_decref(config);
-    return ok && ((has_config && location_is_remote(location)) ||
-                  location_fetch(location, ADAPTER_CONFIG_NAME, is_adapter, error));
+    return location_fetch_file(location, CONFIG_NAME, need, &has_config, error) &&
+           ((has_config && location_is_remote(location)) ||
+            location_fetch(location, ADAPTER_CONFIG_NAME, is_adapter, error));
 }
 
 bool trained_model_open_pinned(struct trained_model *model, const char *name, json_t *commits, enum model_need need,
@@ -246,11 +241,11 @@ bool trained_model_open_pinned(struct trained_model *model, const char *name, js
     bool ok = location_open(&location, name, commits, observer, error) && find_adapter(&location, &is_adapter, error) &&
               (is_adapter ? open_adapter(model, &location, need, &lora, &base, error)
                           : open_base(model, &location, name, need, config, error));
-    location_close(&location, &model->has_used_network);
     ok = ok && (!is_adapter || open_adapters_base(model, base.text, commits, need, config, observer, error));
     config->lora = lora;
-    ok = ok && (!is_adapter ||
-                (read_adapters_head(model, config, error) && adapter_bind(model->adapter.text, config, error)));
+    ok = ok && (!is_adapter || (read_adapters_head(model, &location, config, observer, error) &&
+                                adapter_bind(model->adapter.text, config, error)));
+    location_close(&location, &model->has_used_network);
     model->lora_targets = config->lora.targets;
     ok = ok && (!config->family->has_encoder || generation_config_read_rules(model, config, observer, error));
     struct path weights = path_join(model->adapter.text, ADAPTER_WEIGHTS_NAME);

@@ -7,8 +7,10 @@
 #include "models/hub/hub.h"
 
 #define WEIGHTS_NAME "model.safetensors"
-/* Marks the config.json that a classifier's adapter has for its labels. */
-#define BESIDE_ADAPTER_KEY "snug_beside_adapter"
+/* The config.json of a classifier's adapter, which names its labels. Beside the adapter, transformers would take the
+ * folder for a whole model. */
+#define LABELS_FOLDER "labels"
+#define CLASSIFIER_CONFIG_NAME LABELS_FOLDER "/" CONFIG_NAME
 
 /* The names that a model's weights or their index may have, in the order in which they are looked for. */
 enum { WEIGHTS_NAMES = 4 };
@@ -32,6 +34,7 @@ struct trained_model {
     struct buffer sentencepiece_files[SENTENCEPIECE_FILES]; /* to be saved with the model; most are empty */
     struct names lora_targets; /* owns the strings that the configuration's `lora.targets` points to */
     bool has_used_network;
+    bool has_read_modules; /* of sentence-transformers */
 };
 
 /* Which files a caller needs. Each value includes the ones before it. */

@@ -23,6 +23,11 @@ static struct view norm(struct builder *b, const struct op_case *test, struct vi
     return build_layer_norm(b, "norm", x, 1e-5F);
 }
 
+static struct view norm_without_bias(struct builder *b, const struct op_case *test, struct view x) {
+    (void)test;
+    return build_norm(b, "norm", x, (struct norm){1e-5F, .centres = true, .lacks_bias = true});
+}
+
 static struct view linear(struct builder *b, const struct op_case *test, struct view x) {
     return project(b, "linear", x, test->inner);
 }
@@ -241,6 +246,7 @@ const struct op_case op_cases[] = {
     {"a head with large logits", NULL, 16, {12}, .gain = 40},
     {"an embedding with an addend", positions, 33, {5, 17, 2}},
     {"a narrow norm", norm, 5, {3}},
+    {"a LayerNorm without a bias", norm_without_bias, 12, {5}},
     {"a norm over several blocks", norm, 100, {70, 71}},
     {"a norm of several segments", residual_norm, 264, {25}},
     {"a norm of one row in each group", norm, 4104, {3}},

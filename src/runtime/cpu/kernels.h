@@ -169,10 +169,10 @@ struct kernels {
     /* sums[b.rows] += b a, and sums[b.columns] += a b. A 16-bit b gives the bits that its fp32 copy would. */
     void (*add_dots)(float *sums, const float *a, struct stored_rows b);
     void (*add_multiples)(float *sums, const float *a, struct stored_rows b);
-    /* Normalises one row: LayerNorm with a bias, RMSNorm without. statistics[2] gets the mean and 1 / standard
-     * deviation. */
+    /* Normalises one row: LayerNorm if it `centres`, else RMSNorm. `bias` may be NULL. statistics[2] gets the mean and
+     * 1 / standard deviation. */
     void (*norm)(float *out, float *statistics, const float *x, const float *gain, const float *bias, int64_t count,
-                 float epsilon, float gain_offset);
+                 float epsilon, float gain_offset, bool centres);
     /* One row of OP_GATE_BACKWARD. `rows` is indexed by its operands, and has NULL for an absent one. */
     void (*gate_backward)(enum activation activation, float *const *rows, int64_t count);
     /* RoPE on one head x[2 * half], with rope_table[2 * half] holding cosines and then sines. A direction of -1 rotates

@@ -15,7 +15,7 @@ static void normalise_rows(const void *job, struct range rows) {
     for (int64_t row = rows.first; row < rows.first + rows.count; row++) {
         call->kernels->norm(float_row(&tensors[NORM_OUT], row), float_row(&tensors[NORM_STATISTICS], row),
                             float_row(x, row), tensors[NORM_GAIN].data, tensors[NORM_BIAS].data, x->columns,
-                            call->op->epsilon, call->op->gain_offset);
+                            call->op->epsilon, call->op->gain_offset, call->op->centres);
     }
 }
 

@@ -138,9 +138,9 @@ static float dot(const float *a, const float *b, int64_t count) {
 }
 
 static void norm(float *out, float *statistics, const float *x, const float *gain, const float *bias, int64_t count,
-                 float epsilon, float gain_offset) {
+                 float epsilon, float gain_offset, bool centres) {
     vec sum = splat(0);
-    for (int64_t i = 0; bias && i < count; i += LANES) {
+    for (int64_t i = 0; centres && i < count; i += LANES) {
         sum += load(x + i, count - i);
     }
     float mean = sum_lanes(sum) / (float)count;
