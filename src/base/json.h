@@ -26,7 +26,8 @@ MUST_CHECK bool json_put(json_t *object, const char *key, json_t *value, snug_er
 /* A JSON number, or null if `value` is NaN or infinite, which JSON cannot express. */
 json_t *json_finite_or_null(double value);
 /* Jansson's flags for one compact line, and for an indented file. */
-#define JSON_LINE (JSON_COMPACT | JSON_REAL_PRECISION(9))
+#define JSON_LINE_DIGITS 9
+#define JSON_LINE (JSON_COMPACT | JSON_REAL_PRECISION(JSON_LINE_DIGITS))
 #define JSON_PAGE (JSON_INDENT(2) | JSON_REAL_PRECISION(15))
 
 /* The string under `key`, or `fallback` if it is missing or not a string. */

@@ -115,8 +115,7 @@ static bool open_masking(struct evaluation *evaluation, snug_error *error) {
     evaluation->scorer.objective = &evaluation->objective;
     evaluation->after_document = true; /* the first document gets its start token too */
     return objective_open(&evaluation->objective, error) &&
-           mask_tokens_find(&model->tokenizers.target, model->tokenizer_path.text, &evaluation->objective.mask_tokens,
-                            error);
+           mask_tokens_find(&model->tokenizers.target, &evaluation->objective.mask_tokens, error);
 }
 
 static bool evaluate_text(struct evaluation *evaluation, const struct inputs *inputs,

@@ -84,6 +84,7 @@ struct family {
     int fixed_pad_token;     /* the id + 1 of the padding token, if transformers counts positions from it */
     bool freezes_padding;    /* transformers gives the embedding of pad_token_id no gradient */
     bool tunes_in_int8;      /* bench/int8_quality.py shows that a published model fine-tunes in int8 as in fp32 */
+    bool classifies_in_int8; /* bench/classifying.py shows the same for a classifier's accuracy */
     /* transformers 5 uses Qwen2's pre-tokenizer for this family, whatever its tokenizer.json says. */
     bool splits_as_qwen;
     /* With splits_as_qwen: a model that was trained with another pre-tokenizer is exported as this family instead. That

@@ -36,14 +36,14 @@ int64_t objective_bytes(const struct task *task, const struct model_config *conf
     return max64(examples, task->scored_together) * each + columns_of(config) * WORKING_BYTES;
 }
 
-bool mask_tokens_find(const struct tokenizer *tokenizer, const char *path, struct mask_tokens *tokens,
-                      snug_error *error) {
+bool mask_tokens_find(const struct tokenizer *tokenizer, struct mask_tokens *tokens, snug_error *error) {
     *tokens = (struct mask_tokens){tokenizer_mask_token(tokenizer),
                                    tokenizer->bos_ids.count > 0 ? tokenizer->bos_ids.ids[0] : -1, tokenizer->eos_token,
                                    tokenizer->token_count};
     return tokens->mask_token >= 0 ||
            FAIL(error, SNUG_INVALID,
-                "%s has no token [MASK] or <mask>, which an encoder needs to learn from plain text.", path);
+                "the tokenizer has no token [MASK] or <mask>, which an encoder needs to learn from plain text. Give a "
+                "published encoder's tokenizer with --tokenizer.");
 }
 
 void objective_clear(struct objective *objective) {

@@ -86,8 +86,7 @@ void objective_close(struct objective *objective);
 /* The most host memory that an objective takes, for updates of `examples` bundles. */
 int64_t objective_bytes(const struct task *task, const struct model_config *config, int64_t context, int64_t examples);
 /* Fails if the tokenizer has no mask token. `path` names it in that message. */
-MUST_CHECK bool mask_tokens_find(const struct tokenizer *tokenizer, const char *path, struct mask_tokens *tokens,
-                                 snug_error *error);
+MUST_CHECK bool mask_tokens_find(const struct tokenizer *tokenizer, struct mask_tokens *tokens, snug_error *error);
 
 /* Empties the batch. */
 void objective_clear(struct objective *objective);

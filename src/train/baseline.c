@@ -32,7 +32,16 @@ bool baseline_measure(struct training *run, snug_error *error) {
     return ok;
 }
 
+/* A resumed run reads its baseline from the log, so every run reports the digits that the log keeps. */
+static double as_logged(double value) {
+    return strtod(format_label("%.*g", JSON_LINE_DIGITS, value).text, NULL);
+}
+
 struct validation baseline_scores(const struct training *run) {
     const struct baseline *baseline = &run->metrics->baseline;
-    return baseline->basis == (double)scoring_basis(run) ? baseline->validation : NO_VALIDATION;
+    struct validation scores = baseline->basis == (double)scoring_basis(run) ? baseline->validation : NO_VALIDATION;
+    scores.loss = as_logged(scores.loss);
+    scores.bleu = as_logged(scores.bleu);
+    scores.score = as_logged(scores.score);
+    return scores;
 }

@@ -19,6 +19,10 @@ static int64_t in_units(double value) {
     return isnan(value) ? 0 : llround(fmax(-MAX_VALUE, fmin(value, MAX_VALUE)) * SCORE_UNITS);
 }
 
+double score_as_saved(double value) {
+    return fabs(value) < MAX_VALUE ? (double)in_units(value) / SCORE_UNITS : value;
+}
+
 static int64_t score_of(int64_t metric, struct validation validation) {
     return in_units(validation_has_failed(validation) ? -INFINITY
                     : metric == METRIC_LOSS           ? -fmin(validation.loss, INFINITY) /* NaN is the worst */

@@ -52,3 +52,5 @@ double best_value(const struct best_state *best);
 const char *metric_name(int64_t metric);
 /* The score in a line of metrics.jsonl, in the metric's own units; NaN if the line is no validation. */
 double metric_score_in_line(int64_t metric, const char *line);
+/* A figure with the digits that a checkpoint keeps of it, so that a resumed run and an unbroken one write the same. */
+double score_as_saved(double value);

@@ -123,9 +123,10 @@ static bool choose_and_describe(const struct training *run, struct validation *v
            json_put(history, "baseline_loss", json_finite_or_null(before.loss), error) &&
            json_put(history, "baseline_bleu", json_finite_or_null(before.bleu), error) &&
            validation_put_overlap(run->validator, history, error) && put_options(run, history, error) &&
-           json_put(content, "validation_loss", json_finite_or_null(validation->loss), error) &&
-           json_put(content, "bleu", json_finite_or_null(validation->bleu), error) &&
-           (!isfinite(validation->score) || json_put(content, "score", json_real(validation->score), error)) &&
+           json_put(content, "validation_loss", json_finite_or_null(score_as_saved(validation->loss)), error) &&
+           json_put(content, "bleu", json_finite_or_null(score_as_saved(validation->bleu)), error) &&
+           (!isfinite(validation->score) ||
+            json_put(content, "score", json_real(score_as_saved(validation->score)), error)) &&
            json_put(content, "basis", json_integer(run->record->best.basis), error);
 }
 

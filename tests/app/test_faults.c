@@ -3,6 +3,7 @@
 #include "os/folder.h"
 #include "standins/faults/inject.h"
 #include "support/chat_model.h"
+#include "support/encoders.h"
 #include "support/library.h"
 #include "support/pairs.h"
 
@@ -132,6 +133,19 @@ TEST(no_fault_harms_a_translation_run_that_keeps_its_best_and_averages) {
 TEST(no_fault_harms_an_adapter) {
     sweep((struct scenario){
         NULL, "train --model base/model --lora 2 --data a.txt --threads 1 --steps 2 --out out " SAVING, "out/model"});
+}
+
+TEST(no_fault_harms_a_classifier) {
+    make_encoder("bert", "bert-base");
+    write_tickets(16);
+    sweep((struct scenario){NULL, "train " CLASSIFY "--valid-share 0.3 --threads 1 --steps 2 --out out " SAVING,
+                            "out/model"});
+}
+
+TEST(no_fault_harms_the_references_of_dpo) {
+    write_models_and_records(6);
+    sweep((struct scenario){NULL, "train " DPO "--batch-examples 2 --threads 1 --steps 2 --out out " SAVING,
+                            "out/model"});
 }
 
 /* Holds two turns in a context that has room for only one turn. Returns the conversation, or NULL. */

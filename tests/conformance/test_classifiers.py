@@ -98,11 +98,12 @@ def test_a_new_head_loads_in_the_pipeline_with_its_labels_and_is_scored_as_by_sc
         *options,
     )
     folder = tmp_path / "r/model"
-    ours, config = (
-        classify(folder, texts),
-        transformers.AutoConfig.from_pretrained(folder / "labels" if options else folder),
-    )
-    model = AutoModelForSequenceClassification.from_pretrained(folder, config=config) if options else str(folder)
+    ours, model = classify(folder, texts), str(folder)
+    if options:
+        config = transformers.AutoConfig.from_pretrained(folder, subfolder="labels")
+        model = peft.AutoPeftModelForSequenceClassification.from_pretrained(
+            folder, id2label=config.id2label, problem_type=config.problem_type
+        )
     assert_same_predictions(
         ours, transformers.pipeline("text-classification", model=model, tokenizer=str(folder))(texts)
     )

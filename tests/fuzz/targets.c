@@ -38,6 +38,7 @@ static bool peeks(const char *path, const char *options, struct span input) {
 static bool accepts_csv(struct span input) {
     peeks("a.tsv", "--bad-records skip --source-field 1 --target-field 2", input);
     peeks("a", "--documents paragraph --bad-records skip", input);
+    peeks("a.csv", "--bad-records skip --text-field 1 --label-field 2", input);
     return peeks("a.csv", "", input);
 }
 
@@ -45,6 +46,8 @@ static bool accepts_json(struct span input) {
     peeks("a.jsonl", "--bad-records skip --source-field a.b --target-field {text}:{c}", input);
     peeks("a.jsonl", "--chat true --bad-records skip --source-field prompt --target-field completion", input);
     peeks("a.json", "--source-field text --target-field label", input);
+    peeks("a.jsonl", "--bad-records skip --label-field label", input);
+    peeks("a.jsonl", "--bad-records skip --task dpo", input);
     return peeks("a.json", "", input);
 }
 

@@ -92,7 +92,7 @@ TEST(a_call_that_is_stopped_or_refused_leaves_the_model_as_it_was) {
     snug_model_free(model);
     assert_null(load(OPTIONS("generate", "model", "absent")));
     assert_null(load(OPTIONS("train", "model", "run/model")));
-    assert_contains(failure.message, "with options for generate, chat or translate");
+    assert_contains(failure.message, "with options for generate, chat, translate, classify or embed");
 }
 
 static void set_repetition_penalty(json_t *value) {

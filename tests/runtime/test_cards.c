@@ -70,6 +70,12 @@ static void check_card(int generation, enum reach reach) {
     check_checkpoints_move("cuda:0");
 }
 
+TEST(every_task_follows_the_cpu_on_a_card) {
+    require_reach(REACH_ALL);
+    use_standin(86);
+    check_tasks_follow_the_cpu("cuda:0");
+}
+
 TEST(sm_52_passes_the_cases_without_spills_and_follows_the_cpu) {
     check_card(52, REACH_ALL);
 }

@@ -64,6 +64,12 @@ TEST(every_family_follows_the_cpu) {
     check_families_follow_the_cpu("opencl:0");
 }
 
+TEST(every_task_follows_the_cpu) {
+    require_reach(REACH_ALL);
+    use_pocl();
+    check_tasks_follow_the_cpu("opencl:0");
+}
+
 TEST(checkpoints_move_between_the_cpu_and_opencl) {
     require_reach(REACH_COMMON);
     use_pocl();

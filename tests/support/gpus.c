@@ -4,6 +4,7 @@
 #include "base/format.h"
 #include "os/folder.h"
 #include "runtime/devices.h"
+#include "support/encoders.h"
 #include "support/plans.h"
 
 #define TINY "--layers 1 --width 32 --context 24 --vocab-size 300 "
@@ -63,6 +64,28 @@ static void check_follows_the_cpu(const char *device, const char *run, const cha
     for (int i = 0; i < COUNT_OF(decodings); i++) {
         assert_string_equal(snug_ok("%s --max-tokens 5 --model %s/model --device %s", decodings[i], run, device).out,
                             snug_ok("%s --max-tokens 5 --model %s/model --device cpu", decodings[i], run).out);
+    }
+}
+
+static void check_task_follows_the_cpu(const char *device, const char *run, const char *options) {
+    struct label on_cpu = format_label("%s-cpu", run);
+    snug_ok("train %s " UPDATES "--steps 3 --valid-share 0.1 --device cpu --out %s", options, on_cpu.text);
+    snug_ok("train %s " UPDATES "--steps 3 --valid-share 0.1 --device %s --out %s", options, device, run);
+    compare_losses(run, on_cpu.text, "step", 3);
+    compare_losses(run, on_cpu.text, "eval", json_array_size(metrics_of(on_cpu.text, "eval")));
+}
+
+void check_tasks_follow_the_cpu(const char *device) {
+    static const char *const encoders[] = {"modernbert-base", "mpnet-base", "roberta-base", "distilbert-base"};
+    write_models_and_records(30);
+    for (int i = 0; i < COUNT_OF(encoder_and_preference_tasks); i++) {
+        check_task_follows_the_cpu(device, format_label("task%d", i).text, encoder_and_preference_tasks[i]);
+    }
+    for (int i = 0; gpu_reach() == REACH_ALL && i < COUNT_OF(encoders); i++) {
+        make_encoder(encoders[i], encoders[i]);
+        check_task_follows_the_cpu(
+            device, format_label("encoder%d", i).text,
+            path_format("--model %s/model --data tickets.csv --label-field team", encoders[i]).text);
     }
 }
 

@@ -19,6 +19,8 @@ double standin_count(const char *name);
 /* Checks that some updates of a small model of each family, with dropout, give the CPU's losses, and that decoding
  * then gives the CPU's text. Below REACH_ALL, Gemma 3 stands for Llama's later relatives. */
 void check_families_follow_the_cpu(const char *device);
+/* The same for the losses of classify, embed, masked text and dpo. Below REACH_ALL, BERT stands for all encoders. */
+void check_tasks_follow_the_cpu(const char *device);
 /* Checks that a run that resumes on the device and then on the CPU has the losses of a run that stays on the CPU. */
 void check_checkpoints_move(const char *device);
 /* Checks, in this process, that random plans with recomputation and offload give the same bits as the plain plan. */

@@ -8,11 +8,11 @@
 
 #include <stdlib.h>
 
-static const char *const own_options[] = {"data",         "source",          "target",          "valid",
-                                          "valid-source", "valid-target",    "valid-share",     "data-format",
-                                          "data-kind",    "text-field",      "source-field",    "target-field",
-                                          "prefix",       "source-language", "target-language", "header",
-                                          "documents",    "encoding",        "alignment"};
+static const char *const own_options[] = {
+    "data",        "source",          "target",          "valid",      "valid-source", "valid-target",
+    "valid-share", "data-format",     "data-kind",       "text-field", "source-field", "target-field",
+    "prefix",      "source-language", "target-language", "header",     "documents",    "encoding",
+    "alignment",   "label-field",     "negative-field"};
 
 enum { MAX_NAME_BYTES = 40 };
 static const double MAX_WEIGHT = 1e9;

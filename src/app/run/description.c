@@ -158,8 +158,7 @@ bool description_complete(struct settings *settings, const struct store *store, 
               (has_own || tokenizer_load(&loaded, store->tokenizers[LANGUAGES].path, error)) &&
               describe_templates(settings, store, error) && model_folder_note_base_type(&settings->model, error) &&
               companions_complete(&settings->model, &settings->config, tokenizer, store->eos_token, error) &&
-              (!settings->task->rewrite ||
-               mask_tokens_find(tokenizer, settings->vocab.tokenizer.text, &settings->mask_tokens, error)) &&
+              (!settings->task->rewrite || mask_tokens_find(tokenizer, &settings->mask_tokens, error)) &&
               note_if_base_runs_on(settings, tokenizer, store->eos_token, error);
     if (ok) {
         warn_if_export_is_needed(settings, tokenizer);

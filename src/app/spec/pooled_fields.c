@@ -49,9 +49,13 @@ static const char *find_label(const struct finder *finder) {
                                                                    : NULL;
 }
 
+/* The first corpus's own label field, or else the run's. NULL if neither has one yet. */
+static const char *label_of(const struct finder *finder) {
+    return option_text(finder->data->label_field.known ? &finder->data->label_field : &finder->options->label_field);
+}
+
 static bool is_label(const struct finder *finder, const char *name) {
-    return finder->options->label_field.known &&
-           field_path_after(name, span_of(option_text(&finder->options->label_field)));
+    return label_of(finder) && field_path_after(name, span_of(label_of(finder)));
 }
 
 /* Fills in the names of two fields that make a pair, and returns whether there are any. */
@@ -113,10 +117,13 @@ static bool name_text(struct finder *finder, snug_error *error) {
 
 static bool name_labelled(struct finder *finder, snug_error *error) {
     snug_options *options = finder->options;
-    if (!options->label_field.known && (find_label(finder) || finder->sample.count == 0)) {
-        name_field(finder, &options->label_field, find_label(finder) ? find_label(finder) : "label");
+    if (!options->label_field.known && (label_of(finder) || find_label(finder) || finder->sample.count == 0)) {
+        name_field(finder, &options->label_field,
+                   label_of(finder)     ? label_of(finder)
+                   : find_label(finder) ? find_label(finder)
+                                        : "label");
     }
-    const char *label = option_text(&options->label_field);
+    const char *label = label_of(finder);
     /* A column may be named by its number, and a Parquet file's sample has no numbers. */
     const bool is_missing = !label || (finder->sample.count > 0 && !has_field(finder, label) &&
                                        !fields_read_one(&finder->inputs, finder->reading, label));
@@ -174,10 +181,10 @@ static bool check_options(const snug_options *options, snug_error *error) {
 bool resolve_pooled_fields(snug_options *options, const snug_options *data, const struct model_config *config,
                            struct found_fields *found, snug_error *error) {
     int64_t *task = &options->task.integer;
-    *task = *task                           ? *task
-            : options->label_field.known    ? TASK_CLASSIFY
-            : options->negative_field.known ? TASK_EMBED
-                                            : TASK_AUTO;
+    *task = *task                        ? *task
+            : data->label_field.known    ? TASK_CLASSIFY
+            : data->negative_field.known ? TASK_EMBED
+                                         : TASK_AUTO;
     const bool guesses =
         *task == TASK_AUTO && config && (config->family->is_bidirectional || config->head.output != OUTPUT_TOKENS);
     if (options->resumes || (!guesses && !options_pool(options))) {

@@ -52,10 +52,13 @@ enum int8_rule resolve_int8_rule(const snug_options *options, const struct model
     /* Pretraining leaves each family with outliers of its own, which a new model does not have yet. */
     const bool has_lora = config->lora.rank > 0;
     const bool is_pretrained = options->model.known || has_lora;
-    if (config->width < MIN_AUTO_INT8_WIDTH || (is_pretrained && !config->family->tunes_in_int8)) {
+    const bool classifies = config->head.output == OUTPUT_LABELS;
+    const bool is_tested = classifies ? config->family->classifies_in_int8
+                                      : config->head.output == OUTPUT_TOKENS && config->family->tunes_in_int8;
+    if (config->width < MIN_AUTO_INT8_WIDTH || (is_pretrained && !is_tested)) {
         return INT8_NEVER;
     }
-    return !is_pretrained || (has_lora && !config->family->has_encoder) ? INT8_ALWAYS : INT8_IF_FINE;
+    return !is_pretrained || classifies || (has_lora && !config->family->has_encoder) ? INT8_ALWAYS : INT8_IF_FINE;
 }
 
 bool resolve_quantised_tables(snug_options *options, enum value_type *type, snug_error *error) {

@@ -135,12 +135,13 @@ static void put_pipeline(struct buffer *text, const struct model_card *card) {
         buffer_print(text, "```python\nfrom sentence_transformers import "
                            "SentenceTransformer\n\nprint(SentenceTransformer(\".\").encode([\"Hello\"]))\n```\n");
     } else if (card->kind == CARD_ADAPTER && config->head.output == OUTPUT_LABELS) {
-        buffer_print(text,
-                     "```python\nfrom transformers import AutoConfig, AutoModelForSequenceClassification, pipeline\n\n"
-                     "config = AutoConfig.from_pretrained(\".\", subfolder=\"" LABELS_FOLDER "\")\n"
-                     "model = AutoModelForSequenceClassification.from_pretrained(\".\", config=config)\n"
-                     "print(pipeline(\"text-classification\", model=model, tokenizer=\".\")(\"Hello\", "
-                     "truncation=True))\n```\n");
+        buffer_print(text, "```python\nfrom peft import AutoPeftModelForSequenceClassification\n"
+                           "from transformers import AutoConfig, pipeline\n\n"
+                           "labels = AutoConfig.from_pretrained(\".\", subfolder=\"" LABELS_FOLDER "\")\n"
+                           "model = AutoPeftModelForSequenceClassification.from_pretrained(\n"
+                           "    \".\", id2label=labels.id2label, problem_type=labels.problem_type\n)\n"
+                           "print(pipeline(\"text-classification\", model=model, tokenizer=\".\")(\"Hello\", "
+                           "truncation=True))\n```\n");
     } else {
         buffer_print(text,
                      "```python\nfrom transformers import pipeline\n\nmodel = pipeline(\"%s\", "

@@ -78,6 +78,7 @@ const struct family bert_family = {
     .keys = bert_keys,
     .layout = {BERT_LAYOUT},
     .names = &names,
+    .classifies_in_int8 = true,
 };
 
 /* sinusoidal_pos_embds only says how a new table of positions starts, so it is kept and has no effect. */
