@@ -121,6 +121,21 @@ def test_a_new_head_loads_in_the_pipeline_with_its_labels_and_is_scored_as_by_sc
         assert_same_predictions(ours, transformers.pipeline("text-classification", model=tmp_path / "merged")(texts))
 
 
+@pytest.mark.parametrize("settings", [{}, {"do_lower_case": False, "tokenizer_class": "BertTokenizer"}])
+def test_a_folder_with_only_a_vocab_txt_is_tokenized_as_by_transformers(settings, tmp_path):
+    make_model("bert", AutoModelForMaskedLM, tmp_path)
+    vocab = AutoTokenizer.from_pretrained(tmp_path).get_vocab()
+    (tmp_path / "tokenizer.json").unlink()
+    (tmp_path / "vocab.txt").write_text("".join(f"{token}\r\n" for token in sorted(vocab, key=vocab.get)))
+    (tmp_path / "tokenizer_config.json").write_text(json.dumps(settings))
+    texts = [*sentences(20), "a [MASK] fee"]
+    data = write_records(tmp_path / "d.jsonl", [{"text": text, "label": i % 2} for i, text in enumerate(texts)])
+    expected = AutoTokenizer.from_pretrained(tmp_path)(texts)["input_ids"]
+    assert [each["ids"] for each in json_lines("peek", "--model", tmp_path, "--data", data, "--all")] == expected
+    snug("train", "--model", tmp_path, "--data", data, "--out", tmp_path / "r", "--steps", 1)
+    assert AutoTokenizer.from_pretrained(tmp_path / "r/model")(texts)["input_ids"] == expected
+
+
 def random_at(key, counter):
     """SplitMix64, from which snug draws its masks."""
     return mix((key + (counter + 1) * 0x9E3779B97F4A7C15) % 2**64)
@@ -174,7 +189,7 @@ def test_the_gradient_of_masked_text_is_that_of_transformers(family, tmp_path):
     ],
 )
 def test_a_published_encoder_tokenizes_and_classifies_as_in_transformers(name, tmp_path):
-    folder = download(name, "*.json", "model.safetensors")
+    folder = download(name, "*.json", "vocab.txt", "model.safetensors")
     texts = sentences(20, longest=90)
     data = write_records(tmp_path / "d.jsonl", [{"text": text, "label": i % 2} for i, text in enumerate(texts)])
     shown = json_lines("peek", "--model", folder, "--data", data, "--all")

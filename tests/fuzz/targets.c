@@ -86,6 +86,11 @@ static bool accepts_tokenizer(struct span input) {
     write_bytes(TOKENIZER_CONFIG_NAME, input.text, input.length);
     bool ok = accepted_or_blamed(tokenizer_load(&tokenizer, "tokenizer.json", &failure) && use_tokenizer(&tokenizer));
     tokenizer_free(&tokenizer);
+    write_bytes("vocab.txt", input.text, input.length);
+    remove(TOKENIZER_CONFIG_NAME);
+    ok |= accepted_or_blamed(tokenizer_load(&tokenizer, "vocab.txt", &failure) && use_tokenizer(&tokenizer));
+    tokenizer_free(&tokenizer);
+    write_bytes(TOKENIZER_CONFIG_NAME, input.text, input.length);
     ok |= accepted_or_blamed(
         chat_sources_read(&sources, &(struct chat_choice){"tokenizer.json", .is_chat = true}, &failure));
     chat_sources_free(&sources);

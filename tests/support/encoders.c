@@ -8,36 +8,22 @@ const char *const encoder_and_preference_tasks[] = {CLASSIFY, EMBED, MASKED_TEXT
 static const char *const words[] = {"one", "two", "three", "four", "five", "six", "seven", "eight"};
 
 static void write_word_pieces(void) {
-    static const char *const special[] = {"[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"};
-    struct buffer added = {0};
-    struct buffer pieces = {0};
-    int id = 0;
-    for (; id < COUNT_OF(special); id++) {
-        buffer_print(&added, "%s{\"id\": %d, \"content\": \"%s\", \"special\": true}", id ? "," : "", id, special[id]);
-        buffer_print(&pieces, "%s\"%s\": %d", id ? "," : "", special[id], id);
-    }
+    struct buffer text = {0};
+    buffer_print(&text, "[PAD]\n[UNK]\n[CLS]\n[SEP]\n[MASK]\n");
     for (int i = 0; i < COUNT_OF(words); i++) {
-        buffer_print(&pieces, ",\"%s\": %d", words[i], id++);
+        buffer_print(&text, "%s\n", words[i]);
     }
-    for (int digit = 0; digit < 10; digit++, id += 2) {
-        buffer_print(&pieces, ",\"%d\": %d, \"##%d\": %d", digit, id, digit, id + 1);
+    for (int digit = 0; digit < 10; digit++) {
+        buffer_print(&text, "%d\n##%d\n", digit, digit);
     }
-    write_text("pieces.json",
-               path_format("{\"added_tokens\": [%s], \"normalizer\": {\"type\": \"BertNormalizer\", \"clean_text\": "
-                           "true, \"handle_chinese_chars\": true, \"lowercase\": true}, \"pre_tokenizer\": {\"type\": "
-                           "\"BertPreTokenizer\"}, \"post_processor\": {\"type\": \"BertProcessing\", \"sep\": "
-                           "[\"[SEP]\", 3], \"cls\": [\"[CLS]\", 2]}, \"decoder\": {\"type\": \"WordPiece\"}, "
-                           "\"model\": {\"type\": \"WordPiece\", \"unk_token\": \"[UNK]\", \"vocab\": {%s}}}",
-                           added.data, pieces.data)
-                   .text);
-    buffer_free(&added);
-    buffer_free(&pieces);
+    write_text("vocab.txt", text.data);
+    buffer_free(&text);
 }
 
 void make_encoder(const char *name, const char *arch) {
     write_word_pieces();
     write_pairs("a", 1, 80, 2, 5);
-    snug_ok("train --arch %s --layers 2 --width 32 --heads 2 --context 24 --vocab-size 40 --tokenizer pieces.json "
+    snug_ok("train --arch %s --layers 2 --width 32 --heads 2 --context 24 --vocab-size 40 --tokenizer vocab.txt "
             "--data a.tgt "
             "--steps 1 --valid-share 0 --device cpu --out %s",
             arch, name);

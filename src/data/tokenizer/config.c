@@ -77,7 +77,7 @@ static bool override(struct buffer *text, const json_t *config, const json_t *mo
 /* Whether the file has a name by which transformers would find it, so that the files beside it apply. */
 static bool is_of_folder(const char *path) {
     return strcmp(path_name(path), TOKENIZER_NAME) == 0 ||
-           name_index(path_name(path), sentencepiece_file_names, SENTENCEPIECE_LEADS) >= 0;
+           name_index(path_name(path), vocabulary_file_names, VOCABULARY_LEADS) >= 0;
 }
 
 bool tokenizer_text_read(const char *path, struct buffer *text, snug_error *error) {
@@ -90,7 +90,9 @@ bool tokenizer_text_read(const char *path, struct buffer *text, snug_error *erro
                     path_beside(path, TOKENIZER_CONFIG_NAME).text));
     bool converts = ok && is_sentencepiece_file(path, buffer_span(text));
     ok = ok && (!is_of_folder(path) || read_model_config(path, &model_config, error));
-    if (ok && converts) {
+    if (ok && strcmp(path_name(path), vocabulary_file_names[VOCAB_TXT]) == 0) {
+        ok = vocab_txt_convert(path, config, text, error);
+    } else if (ok && converts) {
         buffer_clear(text);
         ok = sentencepiece_convert(path, config, model_config, text, error);
     }

@@ -27,5 +27,5 @@ struct label tokenizer_config_token(const json_t *json, const char *key);
 bool tokenizer_config_has_class(const json_t *json, const char *name);
 
 /* Loads the tokenizer.json `path` into an empty buffer, and applies the overrides. If there are none, the buffer has
- * the file's exact bytes. A SentencePiece model is converted first. */
+ * the file's exact bytes. A SentencePiece model or a vocab.txt is converted first. */
 MUST_CHECK bool tokenizer_text_read(const char *path, struct buffer *text, snug_error *error);

@@ -12,9 +12,9 @@ struct path tokenizer_path(const char *path) {
     if (!path_is_folder(path)) {
         return path_format("%s", path);
     }
-    for (int i = 0; i < SENTENCEPIECE_LEADS && !folder_contains(path, TOKENIZER_NAME); i++) {
-        if (folder_contains(path, sentencepiece_file_names[i])) {
-            return path_join(path, sentencepiece_file_names[i]);
+    for (int i = 0; i < VOCABULARY_LEADS && !folder_contains(path, TOKENIZER_NAME); i++) {
+        if (folder_contains(path, vocabulary_file_names[i])) {
+            return path_join(path, vocabulary_file_names[i]);
         }
     }
     return path_join(path, TOKENIZER_NAME);

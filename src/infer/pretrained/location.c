@@ -15,8 +15,7 @@
 
 static bool is_read_with_tokenizer(const char *name) {
     return is_tokenizer_file(name) || name_index(name, companion_names, COMPANION_FILES) >= 0 ||
-           name_index(name, sentencepiece_file_names, SENTENCEPIECE_FILES) >= 0 ||
-           strcmp(name, CHAT_TEMPLATES_FOLDER) == 0;
+           name_index(name, vocabulary_file_names, VOCABULARY_FILES) >= 0 || strcmp(name, CHAT_TEMPLATES_FOLDER) == 0;
 }
 
 static bool is_read_with_model(const char *name) {
@@ -99,38 +98,38 @@ bool location_fetch(struct location *location, const char *name, bool *found, sn
     return location_fetch_file(location, name, FILE_REQUIRED, found, error);
 }
 
-/* The first SentencePiece model that needs no request, or SENTENCEPIECE_LEADS. */
+/* The first lead file (vocabulary_files.h) that needs no request, or VOCABULARY_LEADS. */
 static int lead_at_hand(const struct location *location) {
     int lead = 0;
-    while (lead < SENTENCEPIECE_LEADS && !folder_contains(location->folder.text, sentencepiece_file_names[lead])) {
+    while (lead < VOCABULARY_LEADS && !folder_contains(location->folder.text, vocabulary_file_names[lead])) {
         lead++;
     }
     return lead;
 }
 
 /* For a model without a tokenizer.json. */
-static bool fetch_sentencepiece(struct location *location, enum file_need need, snug_error *error) {
-    int lead = lead_at_hand(location) % SENTENCEPIECE_LEADS;
+static bool fetch_vocabulary(struct location *location, enum file_need need, snug_error *error) {
+    int lead = lead_at_hand(location) % VOCABULARY_LEADS;
     bool found = false;
-    for (; !found && lead < SENTENCEPIECE_LEADS; lead += !found) {
-        if (!location_fetch_file(location, sentencepiece_file_names[lead], need, &found, error)) {
+    for (; !found && lead < VOCABULARY_LEADS; lead += !found) {
+        if (!location_fetch_file(location, vocabulary_file_names[lead], need, &found, error)) {
             return false;
         }
     }
-    return (lead != SOURCE_SPM || location_fetch(location, sentencepiece_file_names[TARGET_SPM], &found, error)) &&
-           (lead > FAIRSEQ_MODEL || location_fetch(location, sentencepiece_file_names[VOCAB_JSON], &found, error)) &&
-           (lead == SENTENCEPIECE_LEADS || location_fetch(location, CONFIG_NAME, &found, error));
+    return (lead != SOURCE_SPM || location_fetch(location, vocabulary_file_names[TARGET_SPM], &found, error)) &&
+           (lead > FAIRSEQ_MODEL || location_fetch(location, vocabulary_file_names[VOCAB_JSON], &found, error)) &&
+           (lead == VOCABULARY_LEADS || location_fetch(location, CONFIG_NAME, &found, error));
 }
 
 bool location_fetch_tokenizer(struct location *location, bool has_two, enum file_need need, snug_error *error) {
     bool found = false;
     bool ok = true;
-    const enum file_need json_need = lead_at_hand(location) < SENTENCEPIECE_LEADS ? FILE_OPTIONAL : need;
+    const enum file_need json_need = lead_at_hand(location) < VOCABULARY_LEADS ? FILE_OPTIONAL : need;
     for (int i = has_two ? 0 : LANGUAGES; ok && i < TOKENIZER_FILES; i++) {
         ok = location_fetch_file(location, tokenizer_file_names[i], i < LANGUAGES ? FILE_REQUIRED : json_need, &found,
                                  error);
     }
-    ok = ok && (found || need == FILE_OPTIONAL || fetch_sentencepiece(location, need, error));
+    ok = ok && (found || need == FILE_OPTIONAL || fetch_vocabulary(location, need, error));
     for (int i = 0; ok && i < COMPANION_FILES; i++) {
         ok = location_fetch_file(location, companion_names[i], FILE_OPTIONAL, &found, error);
     }
@@ -178,7 +177,7 @@ void location_close(struct location *location, bool *has_used_network) {
 
 static bool is_read_beside_tokenizer(const char *name) {
     return is_read_with_tokenizer(name) && strcmp(name, TOKENIZER_NAME) != 0 &&
-           name_index(name, sentencepiece_file_names, SENTENCEPIECE_LEADS) < 0;
+           name_index(name, vocabulary_file_names, VOCABULARY_LEADS) < 0;
 }
 
 bool tokenizer_locate_pinned(const char *name, json_t *commits, struct path *path, bool *has_used_network,

@@ -59,9 +59,9 @@ bool model_folder_add_companions(struct sealed_writer *folder, const struct trai
     for (int i = 0; ok && i < COMPANION_FILES; i++) {
         ok = origin->companions[i].length == 0 || sealed_add(folder, companion_names[i], &origin->companions[i], error);
     }
-    for (int i = 0; ok && i < SENTENCEPIECE_FILES; i++) {
+    for (int i = 0; ok && i < VOCABULARY_FILES; i++) {
         const struct buffer *file = &origin->sentencepiece_files[i];
-        ok = file->length == 0 || sealed_add(folder, sentencepiece_file_names[i], file, error);
+        ok = file->length == 0 || sealed_add(folder, vocabulary_file_names[i], file, error);
     }
     return ok;
 }

@@ -301,7 +301,7 @@ bool tokenizer_companions_complete(struct trained_model *model, struct model_con
         buffer_check(&completion.templates, error) && complete(&completion, config, trained_end, error) &&
         companion_replace(model, COMPANION_TOKENIZER, completion.json, error) &&
         (!completion.has_changed_map || companion_replace(model, COMPANION_SPECIAL_TOKENS, completion.map, error));
-    for (int i = 0; ok && i < SENTENCEPIECE_FILES; i++) {
+    for (int i = 0; ok && i < VOCABULARY_FILES; i++) {
         buffer_clear(&model->sentencepiece_files[i]);
         ok = sentencepiece_companion(tokenizer, i, &model->sentencepiece_files[i], error);
     }

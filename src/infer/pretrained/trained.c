@@ -333,7 +333,7 @@ void trained_model_free(struct trained_model *model) {
     for (int i = 0; i < COMPANION_FILES; i++) {
         buffer_free(&model->companions[i]);
     }
-    for (int i = 0; i < SENTENCEPIECE_FILES; i++) {
+    for (int i = 0; i < VOCABULARY_FILES; i++) {
         buffer_free(&model->sentencepiece_files[i]);
     }
 }

@@ -31,7 +31,7 @@ struct trained_model {
     struct label checksum;  /* a checksum of the weights' values; empty until adapter_base_identify sets it */
     json_t *config_json;    /* the content of config.json, whose unused keys a saved model keeps; may be NULL */
     struct buffer companions[COMPANION_FILES];
-    struct buffer sentencepiece_files[SENTENCEPIECE_FILES]; /* to be saved with the model; most are empty */
+    struct buffer sentencepiece_files[VOCABULARY_FILES]; /* to be saved with the model; most are empty */
     struct names lora_targets; /* owns the strings that the configuration's `lora.targets` points to */
     bool has_used_network;
     bool has_read_modules; /* of sentence-transformers */

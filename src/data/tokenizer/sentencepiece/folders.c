@@ -8,9 +8,6 @@
 #include "data/tokenizer/sentencepiece/convert.h"
 #include "data/tokenizer/sentencepiece/segmenter.h"
 
-const char *const sentencepiece_file_names[SENTENCEPIECE_FILES] = {"source.spm", "sentencepiece.bpe.model",
-                                                                   "spiece.model", "target.spm", "vocab.json"};
-
 /* The languages in the order of their ids. mBART-50 has those of mBART and then its own. */
 static const char m2m_languages[] =
     "af am ar ast az ba be bg bn br bs ca ceb cs cy da de el en es et fa ff fi fr fy ga gd gl gu ha he hi hr ht "
@@ -72,7 +69,7 @@ static bool is_special_text(struct span text) {
 }
 
 static bool read_vocab_json(struct layout *layout, snug_error *error) {
-    struct path path = path_beside(layout->path, sentencepiece_file_names[VOCAB_JSON]);
+    struct path path = path_beside(layout->path, vocabulary_file_names[VOCAB_JSON]);
     json_t *json = json_read_object(path.text, 0, error);
     const char *text = NULL;
     json_t *value = NULL;
@@ -94,8 +91,8 @@ static bool lay_out_marian(struct layout *layout, snug_error *error) {
     return (!component_flag(layout->config, "separate_vocabs") ||
             FAIL(error, SNUG_INVALID, "%s: separate_vocabs is supported only when it is false.",
                  path_beside(layout->path, TOKENIZER_CONFIG_NAME).text)) &&
-           sentencepiece_file_load(&layout->target,
-                                   path_beside(layout->path, sentencepiece_file_names[TARGET_SPM]).text, error) &&
+           sentencepiece_file_load(&layout->target, path_beside(layout->path, vocabulary_file_names[TARGET_SPM]).text,
+                                   error) &&
            read_vocab_json(layout, error);
 }
 
@@ -155,12 +152,12 @@ static bool lay_out_alone(struct layout *layout, snug_error *error) {
 static bool lay_out(struct layout *layout, const char *type, snug_error *error) {
     const json_t *config = layout->config;
     const char *name = path_name(layout->path);
-    bool has_vocab = path_exists(path_beside(layout->path, sentencepiece_file_names[VOCAB_JSON]).text);
-    bool is_fairseq = strcmp(name, sentencepiece_file_names[FAIRSEQ_MODEL]) == 0;
+    bool has_vocab = path_exists(path_beside(layout->path, vocabulary_file_names[VOCAB_JSON]).text);
+    bool is_fairseq = strcmp(name, vocabulary_file_names[FAIRSEQ_MODEL]) == 0;
     bool is_mbart = strcmp(type, "mbart") == 0 || tokenizer_config_has_class(config, "MBart");
     bool is_t5 = strcmp(type, "t5") == 0 || strcmp(type, "mt5") == 0 || tokenizer_config_has_class(config, "T5");
     layout->adds_end = true;
-    if (strcmp(name, sentencepiece_file_names[SOURCE_SPM]) == 0 && (has_vocab || strcmp(type, "marian") == 0)) {
+    if (strcmp(name, vocabulary_file_names[SOURCE_SPM]) == 0 && (has_vocab || strcmp(type, "marian") == 0)) {
         return lay_out_marian(layout, error);
     }
     if (is_fairseq && (is_mbart || tokenizer_config_has_class(config, "Nllb"))) {
@@ -169,8 +166,8 @@ static bool lay_out(struct layout *layout, const char *type, snug_error *error) 
     if (is_fairseq && (strcmp(type, "m2m_100") == 0 || tokenizer_config_has_class(config, "M2M100"))) {
         return lay_out_m2m(layout, error);
     }
-    return is_t5 && strcmp(name, sentencepiece_file_names[SPIECE_MODEL]) == 0 ? lay_out_t5(layout, error)
-                                                                              : lay_out_alone(layout, error);
+    return is_t5 && strcmp(name, vocabulary_file_names[SPIECE_MODEL]) == 0 ? lay_out_t5(layout, error)
+                                                                           : lay_out_alone(layout, error);
 }
 
 /* The language of a multilingual model's template is left to overrides.c. */
@@ -221,7 +218,7 @@ bool sentencepiece_companion(const struct tokenizer *tokenizer, int index, struc
     bool is_m2m = tokenizer->segmenters[0] && tokenizer_language_style(tokenizer) == STYLE_M2M;
     if (index == VOCAB_JSON && (is_marian || is_m2m)) {
         append_vocab_json(content, tokenizer);
-    } else if (index == FAIRSEQ_MODEL ? is_m2m : is_marian && index != SPIECE_MODEL) {
+    } else if (index == FAIRSEQ_MODEL ? is_m2m : is_marian && (index == SOURCE_SPM || index == TARGET_SPM)) {
         struct span file = segmenter_file(tokenizer->segmenters[index == TARGET_SPM]);
         buffer_append(content, file.text, file.length);
     }

@@ -5,18 +5,7 @@
 #include "base/json.h"
 #include "base/sealed.h"
 #include "data/tokenizer/tokenizer.h"
-
-/* The files of such folders. A folder without a tokenizer.json is known by one of the first SENTENCEPIECE_LEADS. */
-enum {
-    SOURCE_SPM,
-    FAIRSEQ_MODEL,
-    SPIECE_MODEL,
-    SENTENCEPIECE_LEADS,
-    TARGET_SPM = SENTENCEPIECE_LEADS,
-    VOCAB_JSON,
-    SENTENCEPIECE_FILES
-};
-extern const char *const sentencepiece_file_names[SENTENCEPIECE_FILES];
+#include "data/tokenizer/vocabulary_files.h"
 
 /* Appends the tokenizer.json that the model file `path` stands for. `config` and `model_config` are the
  * tokenizer_config.json and the config.json beside it, and may be NULL. */
