@@ -95,7 +95,8 @@ def convert(command: str, name: str, out: str) -> float:
     torch.onnx.export(
         FirstOutput(model).eval(), inputs, f"{out}/plain.onnx", input_names=INPUTS, dynamic_axes=axes, dynamo=False
     )
-    optimize_model(f"{out}/plain.onnx", "bert", opt_level=0).save_model_to_file(f"{out}/fp32.onnx")
+    sizes = model.config.num_attention_heads, model.config.hidden_size
+    optimize_model(f"{out}/plain.onnx", "bert", *sizes, opt_level=0).save_model_to_file(f"{out}/fp32.onnx")
     options = {"DefaultTensorType": 1}  # float, for the outputs of the fused operators
     quantize_dynamic(f"{out}/fp32.onnx", f"{out}/int8.onnx", weight_type=QuantType.QInt8, extra_options=options)
     return 0
