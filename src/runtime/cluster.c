@@ -164,7 +164,7 @@ struct device cluster_as_one(const struct cluster *cluster) {
     bool has_fine_int8 = true;
     bool is_int8_untimed = false;
     for (const struct cluster_device *each = cluster->devices; each < cluster->devices + cluster->count; each++) {
-        one = (one.has_bf16 && !each->device.has_bf16) || each->device.lacks_int8 ? each->device : one;
+        one = one.has_bf16 && !each->device.has_bf16 ? each->device : one;
         int8_gain = fmin(int8_gain, each->device.int8_gain);
         has_fine_int8 &= each->device.has_fine_int8;
         is_int8_untimed |= each->device.is_int8_untimed;

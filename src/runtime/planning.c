@@ -28,10 +28,6 @@ static bool choose_precision(const struct device *device, const struct resource_
                "--precision int8 is for training, scoring and translating, so this runs in fp32. To save memory, give "
                "--quantize int8.");
     }
-    if (*precision == TYPE_INT8 && device->lacks_int8) {
-        return FAIL(error, SNUG_INVALID, "%s (%s) has too little local memory for int8. Give --precision fp32.",
-                    device->name, device->detail);
-    }
     if (!device_has_type(device, *precision)) {
         return FAIL(error, SNUG_INVALID,
                     "%s (%s) has no bf16, which needs a card of the RTX 30 series or later. Give --precision %s.",

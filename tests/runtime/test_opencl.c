@@ -47,12 +47,9 @@ TEST(the_brief_cases_have_no_race_or_overrun_under_oclgrind) {
     setenv("OCLGRIND_UNIFORM_WRITES", "1", 1);
     setenv("OCLGRIND_CHECK_API", "1", 1);
     assert_contains(snug_ok("plan --arch gpt-tiny --device opencl --memory 1G").out, "Oclgrind");
-    assert_contains(snug_expect(2, "plan --arch gpt2 --device opencl --memory 1G --precision int8").err,
-                    "too little local memory for int8");
-    struct process checks[3] = {program_start(OP_CHECK, "opencl:0 fp32 brief"),
-                                program_start(OP_CHECK, "opencl:0 bf16 brief")};
-    setenv("OCLGRIND_LOCAL_MEM_SIZE", "34816", 1);
-    checks[2] = program_start(OP_CHECK, "opencl:0 int8 brief");
+    struct process checks[] = {program_start(OP_CHECK, "opencl:0 fp32 brief"),
+                               program_start(OP_CHECK, "opencl:0 bf16 brief"),
+                               program_start(OP_CHECK, "opencl:0 int8 brief")};
     for (int i = 0; i < COUNT_OF(checks); i++) {
         assert_string_equal(expect_status(snug_wait(checks[i]), 0, __FILE__, __LINE__).err, "");
     }

@@ -88,7 +88,6 @@ struct device {
     bool has_bf16;
     double int8_gain;        /* its peak speed in int8, as a multiple of that in fp32 */
     bool is_int8_untimed;    /* its gain is only predicted, so int8 is never its default */
-    bool lacks_int8;         /* it has too little local memory for the kernel that makes int8 codes */
     bool has_fine_int8;      /* its int8 products use all 127 levels on each side of zero */
     bool copies_beside_work; /* the GPU can copy to and from the host while its kernels run */
     int max_joined_ops;      /* the most ops that share a launch (passes/join.c); 0 for the CPU */

@@ -85,7 +85,7 @@ void gpu_norm_backward(struct gpu_call *call) {
     struct tensor t[OPERAND_COUNT];
     norm_split_heads(call->op, call->tensors, t);
     if (!t[NORM_BACKWARD_DGAIN].data && !t[NORM_BACKWARD_DBIAS].data) {
-        launch_norm(call, "norm_backward", t, NORM_BACKWARD_COPY + 1, NORM_BACKWARD_STATISTICS,
+        launch_norm(call, "frozen_norm_backward", t, NORM_BACKWARD_COPY + 1, NORM_BACKWARD_STATISTICS,
                     divide_up(t->rows, norm_group_rows(t)));
         return;
     }

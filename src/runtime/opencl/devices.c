@@ -7,7 +7,7 @@
 
 #include <stdio.h>
 
-enum { MAX_PLATFORMS = 16, MAX_DEVICES = 64, MIN_LOCAL_BYTES = 32 << 10, MIN_INT8_LOCAL_BYTES = 34 << 10 };
+enum { MAX_PLATFORMS = 16, MAX_DEVICES = 64, MIN_LOCAL_BYTES = 32 << 10 };
 
 /* A platform that fails to list its devices counts as one device, numbered after all real devices. The real devices
  * then keep their numbers, and the failure is reported as for any device. */
@@ -173,7 +173,6 @@ bool opencl_describe(struct device *device, bool *is_discrete_gpu, snug_error *e
     int64_t free_bytes = vendor == VENDOR_AMD ? NUMBER(&queries, CL_DEVICE_GLOBAL_FREE_MEMORY_AMD) * KIB : 0;
     device->own.free_bytes = free_bytes > 0 ? free_bytes : device->own.total_bytes / 10 * 9;
     device->open = open_device;
-    device->lacks_int8 = NUMBER(&queries, CL_DEVICE_LOCAL_MEM_SIZE) < MIN_INT8_LOCAL_BYTES;
     bool has_groups = NUMBER(&queries, CL_DEVICE_MAX_WORK_GROUP_SIZE) >= GROUP_THREADS &&
                       NUMBER(&queries, CL_DEVICE_LOCAL_MEM_SIZE) >= MIN_LOCAL_BYTES;
     if (queries.failed_query) {

@@ -230,8 +230,9 @@ INLINE void differentiate_rows(const struct norm_operands *n, struct slots slots
     float gain_sums[NORM_SLOTS][4] = {{0}};                                                                            \
     float bias_sums[NORM_SLOTS][4] = {{0}}
 
-/* For a norm whose gain and bias are frozen. */
-KERNEL(GROUP_THREADS) norm_backward(NORM_BACKWARD_ARGUMENTS) {
+/* For a norm whose gain and bias are frozen. Its name must not be the start of the next kernel's, or Oclgrind adds that
+ * kernel's local memory to this one's. */
+KERNEL(GROUP_THREADS) frozen_norm_backward(NORM_BACKWARD_ARGUMENTS) {
     SHARED struct row_sums space;
     OPEN_NORM_BACKWARD(n);
     differentiate_rows(&n, slots, GROUP(0) * slots.rows, gain_sums, bias_sums, false, 0, &space);
