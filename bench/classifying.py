@@ -70,7 +70,7 @@ def snug(*arguments: object, lines: Path = Path(os.devnull)) -> Finished:
 def peer(job: str, *arguments: object) -> float:
     command = [sys.executable, Path(__file__).with_name("classifying_peers.py"), job, *arguments]
     pinning = {} if job == "serve" else PINNED  # Pinned by OpenMP, ONNX Runtime's threads would share one core.
-    environment = os.environ | pinning | KEPT_MEMORY | {"OMP_NUM_THREADS": str(THREADS)}
+    environment = os.environ | pinning | KEPT_MEMORY
     return float(subprocess.check_output(list(map(str, command)), env=environment, text=True).split()[-1])
 
 

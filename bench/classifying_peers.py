@@ -4,7 +4,6 @@ Loading a model, and converting it for ONNX Runtime, are not timed.
 """
 
 import json
-import os
 import sys
 import time
 from pathlib import Path
@@ -15,13 +14,12 @@ import numpy as np
 import sentence_transformers
 import torch
 import transformers
+from common import THREADS
 from onnxruntime import InferenceSession, SessionOptions
 from onnxruntime.quantization import QuantType, quantize_dynamic
 from onnxruntime.transformers.optimizer import optimize_model
 from sentence_transformers.sentence_transformer.losses import MultipleNegativesRankingLoss
 
-# The parent counts the threads: once OpenMP has pinned this process's main thread, that thread sees a single core.
-THREADS = int(os.environ["OMP_NUM_THREADS"])
 RATE, HEAD_RATE = 1e-4, 3e-3
 INPUTS = ["input_ids", "attention_mask", "token_type_ids"]
 QUIET: dict[str, Any] = {"save_strategy": "no", "logging_strategy": "no", "disable_tqdm": True, "use_cpu": True}

@@ -10,7 +10,8 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 SNUG = ROOT / "build" / "snug"
 os.environ |= {"CUDA_VISIBLE_DEVICES": "", "OCL_ICD_VENDORS": "absent.icd"}  # Hide all GPUs from snug.
-THREADS = min(2, len(os.sched_getaffinity(0)))
+# Child processes inherit the count. Once OpenMP has pinned a peer's main thread, that thread sees a single core.
+THREADS = int(os.environ.setdefault("SNUG_BENCH_THREADS", str(min(2, len(os.sched_getaffinity(0))))))
 PINNED = {"OMP_PROC_BIND": "true", "OMP_PLACES": "cores"}
 # With huge pages, and a malloc that never returns memory, PyTorch avoids most of its page faults.
 KEPT_MEMORY = {

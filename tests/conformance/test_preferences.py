@@ -9,7 +9,8 @@ import trl
 from conftest import json_lines, metrics, snug
 from encoders import make_model, sentences, write_records
 
-TEMPLATE = "{% for m in messages %}<s>{{ m.role }}\n{{ m.content }}</s>{% endfor %}{% if add_generation_prompt %}<s>assistant\n{% endif %}"
+TEMPLATE = "{% for m in messages %}<s>{{ m.role }}\n{{ m.content }}</s>{% endfor %}"
+TEMPLATE += "{% if add_generation_prompt %}<s>assistant\n{% endif %}"
 ROWS = list(zip(sentences(6), sentences(6, seed=1), sentences(6, seed=2), strict=True))
 
 

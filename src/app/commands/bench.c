@@ -57,7 +57,7 @@ static struct example make_bundle(const struct bench *bench, uint64_t key) {
         bench->ids[BUNDLE_HEADER + i] = task->format.is_marked ? id << MARK_BITS | MARK_SCORED : id;
     }
     return (struct example){.sequence = {bench->ids, BUNDLE_HEADER + tokens},
-                            .targets = tokens - task->min_sequences * task->format.is_marked};
+                            .targets = tokens - (task->format.is_marked ? task->min_sequences : 0)};
 }
 
 static bool supply_at_random(struct update *update, snug_error *error) {

@@ -159,13 +159,14 @@ static int compare_entries(const void *a, const void *b) {
 
 static bool number_labels(struct labels *labels, snug_error *error) {
     struct label_table *table = &labels->table;
-    struct label_entry **order = (struct label_entry **)memory_allocate(table->count, sizeof *order, error);
+    struct label_entry **order =
+        (struct label_entry **)memory_allocate(table->count, sizeof(struct label_entry *), error);
     bool ok = order && ((labels->names = json_array()) || FAIL_NO_MEMORY(error));
     for (int64_t i = 0; ok && i < table->count; i++) {
         order[i] = &table->entries[i];
     }
     if (ok) {
-        qsort((void *)order, (size_t)table->count, sizeof *order, compare_entries);
+        qsort((void *)order, (size_t)table->count, sizeof(struct label_entry *), compare_entries);
     }
     for (int64_t i = 0; ok && i < table->count; i++) {
         order[i]->id = (int32_t)i;
