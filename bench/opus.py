@@ -16,7 +16,7 @@ from statistics import median
 import ctranslate2
 import multi30k
 import torch
-from common import KEPT_MEMORY, PINNED, ROOT, SNUG, THREADS, Ratio, finish
+from common import KEPT_MEMORY, ROOT, SNUG, THREADS, Ratio, finish
 from transformers import AutoModelForSeq2SeqLM, AutoTokenizer, DataCollatorForSeq2Seq
 from translation import seconds
 from updates import Trainer
@@ -52,7 +52,8 @@ def compare_tuning(model: Path, corpus: Path, data: list[str], scratch: Path) ->
             kind: Trainer([*tuning, f"--precision={kind}", f"--out={scratch / kind}"], {}, stack)
             for kind in ["auto", "int8"]
         }
-        peer = Trainer([sys.executable, __file__, str(corpus), f"--peer={model}"], PINNED | KEPT_MEMORY, stack)
+        # Not pinned: CTranslate2's OpenMP would pin the main thread first, and leave PyTorch's threads one core.
+        peer = Trainer([sys.executable, __file__, str(corpus), f"--peer={model}"], KEPT_MEMORY, stack)
         rounds = [[side.take_turn() for side in [*ours.values(), peer]] for _ in range(UPDATE_ROUNDS)]
     return [
         Ratio(

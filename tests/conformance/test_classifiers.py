@@ -136,6 +136,14 @@ def test_a_folder_with_only_a_vocab_txt_is_tokenized_as_by_transformers(settings
     assert AutoTokenizer.from_pretrained(tmp_path / "r/model")(texts)["input_ids"] == expected
 
 
+def test_a_parquet_column_with_lists_of_integers_holds_labels(tmp_path):
+    make_model("bert", AutoModelForMaskedLM, tmp_path / "m")
+    table = pyarrow.table({"text": sentences(12), "labels": [[3, 5], [7], []] * 4})
+    pyarrow.parquet.write_table(table, tmp_path / "d.parquet")
+    snug("train", "--model", tmp_path / "m", "--data", tmp_path / "d.parquet", "--out", tmp_path / "r", "--steps", 1)
+    assert transformers.AutoConfig.from_pretrained(tmp_path / "r/model").id2label == {0: "3", 1: "5", 2: "7"}
+
+
 def random_at(key, counter):
     """SplitMix64, from which snug draws its masks."""
     return mix((key + (counter + 1) * 0x9E3779B97F4A7C15) % 2**64)

@@ -137,26 +137,55 @@ TEST(a_field_that_holds_no_labels_is_refused_with_those_that_would_serve) {
     }
 }
 
+/* Writes a.jsonl, whose records take the three values of "y" in turn. */
+static void write_labels(const char *const *values) {
+    struct path records = {""};
+    for (int record = 0; record < 12; record++) {
+        records = path_format("%s{\"text\": \"one %d\", \"y\": %s}\n", records.text, record, values[record % 3]);
+    }
+    write_text("a.jsonl", records.text);
+}
+
+TEST(labels_that_can_be_read_in_two_ways_are_refused) {
+    static const char *const cases[][4] = {{"\"a;b\"", "\"a\"", "\"c\"", "may be several labels or one."},
+                                           {"\"1,7\"", "\"1\"", "\"7\"", "several labels or one number"},
+                                           {"\"a\"", "\"b\"", "[]", "a list in only 4 of 12 records"},
+                                           {"\"a\"", "\"b\"", "\"NA\"", "'NA' may be a label"},
+                                           {"[0, 1]", "[1, 0]", "[1, 1]", "marks for two labels"}};
+    make_encoder("bert", "bert-base");
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        write_labels(cases[i]);
+        assert_snug_says(2, cases[i][3], "plan --model bert/model --data a.jsonl --label-field y");
+    }
+}
+
+TEST(no_guess_leaves_the_labels_or_the_text_unread) {
+    set_up(40);
+    assert_snug_says(2, "--label-field team", "plan --model bert/model --data tickets.csv");
+    write_text("a.csv", "text,source,target,label\none,web,bot,a\ntwo,web,bot,b\nsix,web,bot,a\n");
+    assert_contains(snug_ok("peek --data a.csv --label-field label --json").out, "six");
+    write_text("b.csv", "a,b,score\none,two,0.5\ntwo,six,4.5\n");
+    assert_snug_says(2, "--label-field score",
+                     "plan --model bert/model --data b.csv --source-field a --target-field b");
+}
+
 TEST(integers_are_classes_and_decimals_are_numbers_and_lists_are_several_labels) {
     static const char *const cases[][6] = {
         {"10", "9", "2", "", "single_label_classification", "2/9/10/"},
         {"10", "9", "2", "--label-type number", "regression", "y/"},
-        {"0.5", "9", "2", "", "regression", "y/"},
+        {"0.5", "9", "\"N/A\"", "", "regression", "y/"},
+        {"\"a\"", "\"b\"", "\"#N/A\"", "", "single_label_classification", "a/b/"},
+        {"[0, 0, 1, 1]", "[1, 0, 0, 0]", "[0, 0, 0, 0]", "", "multi_label_classification", "0/2/3/"},
         {"[\"b\", \"a\"]", "[]", "[\"c\"]", "", "multi_label_classification", "a/b/c/"},
         {"\"b; a\"", "\"a\"", "\"c\"", "--label-type multi", "multi_label_classification", "a/b/c/"}};
     make_encoder("bert", "bert-base");
     for (int i = 0; i < COUNT_OF(cases); i++) {
-        struct path records = {""};
-        for (int record = 0; record < 12; record++) {
-            records = path_format("%s{\"text\": \"one %d\", \"y\": %s}\n", records.text, record, cases[i][record % 3]);
-        }
-        write_text("a.jsonl", records.text);
+        write_labels(cases[i]);
         snug_ok("train --model bert/model --data a.jsonl --label-field y --steps 1 %s --out run%d", cases[i][3], i);
         assert_string_equal(label_names(format_label("run%d", i).text), cases[i][5]);
         assert_true(
             json_text_is(read_json(path_format("run%d/model/config.json", i).text), "problem_type", cases[i][4]));
     }
-    assert_snug_says(2, "may be several labels or one", "plan --model bert/model --data a.jsonl --label-field y");
 }
 
 TEST(labels_and_texts_stay_text_in_the_report_and_on_a_line) {

@@ -70,6 +70,13 @@ TEST(dpo_starts_at_ln_2_and_learns_to_prefer_the_chosen_answers) {
     assert_true(number_at(last_of(metrics_of("run", "eval")), "reward_margin") > 0.1);
 }
 
+TEST(a_prompt_is_never_left_out_of_a_preference) {
+    write_text("a.jsonl", "{\"query\": \"Why?\", \"chosen\": \"Because.\", \"rejected\": \"No.\"}\n");
+    write_text("b.jsonl", "{\"ask\": \"Why?\", \"chosen\": \"Because.\", \"rejected\": \"No.\"}\n");
+    assert_contains(snug_ok("peek --data a.jsonl --json").out, "Why?");
+    assert_snug_says(2, "a record with no prompt", "peek --data b.jsonl");
+}
+
 TEST(damaged_or_missing_reference_scores_change_no_result) {
     write_models_and_records(30);
     snug_ok("train " DPO UPDATES "--steps 6 --out whole");

@@ -124,7 +124,7 @@ static bool name_labelled(struct finder *finder, snug_error *error) {
                                         : "label");
     }
     const char *label = label_of(finder);
-    /* A column may be named by its number, and a Parquet file's sample has no numbers. */
+    /* A column may be named by its number. */
     const bool is_missing = !label || (finder->sample.count > 0 && !has_field(finder, label) &&
                                        !fields_read_one(&finder->inputs, finder->reading, label));
     if (is_missing) {
@@ -134,15 +134,18 @@ static bool name_labelled(struct finder *finder, snug_error *error) {
                   file_of(finder), label ? label : "");
         return labels_suggest_fields(&finder->inputs, finder->reading, error);
     }
+    const bool has_one_text = has_trained_field(finder, finder->trained->text_field) ||
+                              (has_field(finder, "text") && !has_field(finder, "text_pair") &&
+                               !has_trained_field(finder, finder->trained->source_field));
     return finder->data->text_field.known || finder->data->source_field.known || finder->data->target_field.known ||
-           (!has_trained_field(finder, finder->trained->text_field) && name_pair(finder, false)) ||
-           name_text(finder, error);
+           (!has_one_text && name_pair(finder, false)) || name_text(finder, error);
 }
 
 static bool name_matching(struct finder *finder, snug_error *error) {
     const snug_options *data = finder->data;
-    const char *negative =
-        has_field(finder, finder->trained->negative_field) ? finder->trained->negative_field : "negative";
+    const char *negative = has_field(finder, finder->trained->negative_field) ? finder->trained->negative_field
+                           : has_field(finder, "negative_1")                  ? "negative_1"
+                                                                              : "negative";
     if (!data->negative_field.known && has_field(finder, negative)) {
         name_field(finder, &finder->options->negative_field, negative);
     }
@@ -164,6 +167,25 @@ static int64_t guess_task(const struct finder *finder, const struct model_config
     const bool has_pairs = options_name_pairs(finder->data) ||
                            (!finder->data->text_field.known && find_pair(finder, true, (const char *[PIECE_TEXTS]){0}));
     return has_pairs || (evaluates && config->head.output == OUTPUT_EMBEDDING) ? TASK_EMBED : TASK_AUTO;
+}
+
+/* Refuses a guess that would leave the records' labels or grades unread. */
+static bool check_guess(const struct finder *finder, int64_t task, snug_error *error) {
+    if (finder->options->command == COMMAND_EVAL || finder->sample.count < 2) {
+        return true;
+    }
+    if (task == TASK_EMBED && has_field(finder, "score") && !has_field(finder, "positive")) {
+        return FAIL(error, SNUG_INVALID,
+                    "%s has a field 'score', so its pairs may not all match. Give --label-field score to predict that, "
+                    "or --task embed if they do.",
+                    file_of(finder));
+    }
+    if (task != TASK_AUTO || finder->data->text_field.known) {
+        return true;
+    }
+    error_set(error, SNUG_INVALID,
+              "%s: give --label-field to train a classifier, or --task text to learn the text alone.", file_of(finder));
+    return labels_append_fields(&finder->inputs, finder->reading, error) == 0;
 }
 
 static bool check_options(const snug_options *options, snug_error *error) {
@@ -202,7 +224,8 @@ bool resolve_pooled_fields(snug_options *options, const snug_options *data, cons
     bool ok = !data->data.known || !inputs_of_data(&finder.inputs, data, &unlisted) ||
               fields_read_sample(&finder.inputs, finder.reading, &finder.sample, error);
     *task = guesses ? guess_task(&finder, config) : *task;
-    ok = ok && check_options(options, error) && (*task != TASK_CLASSIFY || name_labelled(&finder, error)) &&
+    ok = ok && (!guesses || check_guess(&finder, *task, error)) && check_options(options, error) &&
+         (*task != TASK_CLASSIFY || name_labelled(&finder, error)) &&
          (*task != TASK_EMBED || name_matching(&finder, error));
     fields_free(&finder.sample);
     inputs_free(&finder.inputs);

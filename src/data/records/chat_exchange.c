@@ -133,8 +133,9 @@ struct exchange exchange_of_preference(struct chat_reader *chats, const struct j
     const struct json_found completion = unpack_messages(chats, answer, 1);
     const enum chat_role first = chat_first_role(&chats->writer, &completion);
     const bool is_whole = first == CHAT_ROLE_SYSTEM || first == CHAT_ROLE_USER;
-    const struct json_found prompt = chats_have_any(chats, CHAT_PROMPT, CHAT_PROMPT)       ? values[CHAT_PROMPT]
-                                     : chats_have_any(chats, CHAT_QUESTION, CHAT_QUESTION) ? values[CHAT_QUESTION]
+    const struct json_found prompt = chats_have_any(chats, CHAT_PROMPT, CHAT_PROMPT) ? values[CHAT_PROMPT]
+                                     : chats_have_any(chats, CHAT_QUESTION, CHAT_QUERY)
+                                         ? *chats_value_among(chats, CHAT_QUESTION, CHAT_QUERY)
                                      : json_found_is_object(&values[CHAT_INPUT]) ? messages_within(&values[CHAT_INPUT])
                                      : chats_have_any(chats, CHAT_INSTRUCTION, CHAT_INPUT) || is_whole
                                          ? (struct json_found){JSON_KIND_MISSING, {""}}

@@ -54,6 +54,7 @@ static const struct {
     [CHAT_REJECTED_MESSAGES] = {"rejected_messages", PREFERENCE},
     [CHAT_NON_PREFERRED_OUTPUT] = {"non_preferred_output", PREFERENCE},
     [CHAT_QUESTION] = {"question", PREFERENCE},
+    [CHAT_QUERY] = {"query", PREFERENCE},
 };
 
 const char *chat_field_name(enum chat_field field) {

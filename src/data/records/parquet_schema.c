@@ -180,7 +180,7 @@ static bool names_field(const char *path, const char *name) {
 }
 
 /* Stores a scalar's SQL expression for each wanted path that names it, preferring an exact spelling. If the scalar is
- * text, also adds it to parquet->names and parquet->all. */
+ * text, or the caller wants a sample of all fields, also adds it to parquet->names and parquet->all. */
 static bool visit_leaf(struct walk *walk, int type, struct place place, snug_error *error) {
     struct parquet *parquet = walk->parquet;
     bool is_text = type == DUCKDB_VARCHAR || type == DUCKDB_BLOB;
@@ -194,11 +194,11 @@ static bool visit_leaf(struct walk *walk, int type, struct place place, snug_err
             buffer_print(&parquet->wanted[i].expression, is_text ? "%s" : "CAST(%s AS VARCHAR)", place.expression);
         }
     }
-    if (!is_text || parquet->names.count == MAX_SAMPLED_FIELDS) {
+    if (!(is_text || parquet->reader->settings->sample) || parquet->names.count == MAX_SAMPLED_FIELDS) {
         return true;
     }
     /* A binary column may hold images, which are not worth reading for an example. */
-    buffer_print(&parquet->all, "%s%s", parquet->names.count > 0 ? ", " : "",
+    buffer_print(&parquet->all, is_text ? "%s%s" : "%sCAST(%s AS VARCHAR)", parquet->names.count > 0 ? ", " : "",
                  type == DUCKDB_BLOB ? "''" : place.expression);
     return names_add(&parquet->names, place.name, error);
 }

@@ -18,6 +18,11 @@ static void split_off_prompt(struct document_piece *piece) {
     piece->is_verbatim = true;
 }
 
+static bool has_prompt_field(const struct chat_reader *chats) {
+    return chats->values[CHAT_PROMPT].kind || chats->values[CHAT_INSTRUCTION].kind ||
+           chats->values[CHAT_QUESTION].kind || chats->values[CHAT_QUERY].kind;
+}
+
 static bool add_texts(struct reader *reader, const struct exchange *chosen, const struct json_found *rejected,
                       snug_error *error) {
     struct buffer *texts = reader->texts;
@@ -34,6 +39,12 @@ static bool add_texts(struct reader *reader, const struct exchange *chosen, cons
     }
     if (span_is_blank(piece.fields[0])) {
         split_off_prompt(&piece);
+    }
+    if (span_is_blank(piece.fields[0]) && !has_prompt_field(&reader->chats)) {
+        return FAIL(error, SNUG_INVALID,
+                    "%s has a record with no prompt, and its two answers do not start alike. Name the prompts' field "
+                    "'prompt'.",
+                    reader->window->name);
     }
     return reader_add_piece(reader, &piece, error);
 }

@@ -75,7 +75,7 @@ static struct label judge_field(const struct inputs *inputs, struct read_setting
     return verdict;
 }
 
-bool labels_suggest_fields(const struct inputs *inputs, struct read_settings reading, snug_error *error) {
+int labels_append_fields(const struct inputs *inputs, struct read_settings reading, snug_error *error) {
     struct fields fields = {0};
     int suggested = 0;
     reading = quietly(reading);
@@ -100,5 +100,10 @@ bool labels_suggest_fields(const struct inputs *inputs, struct read_settings rea
     }
     error_append(error, suggested == 0 && fields.count > 0 ? " No other field would serve." : "");
     fields_free(&fields);
+    return suggested;
+}
+
+bool labels_suggest_fields(const struct inputs *inputs, struct read_settings reading, snug_error *error) {
+    labels_append_fields(inputs, reading, error);
     return false;
 }

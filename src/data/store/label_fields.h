@@ -14,6 +14,8 @@ bool fields_read_one(const struct inputs *inputs, struct read_settings reading, 
 /* Surveys the labels of all records, without concluding them. */
 MUST_CHECK bool labels_read(struct labels *labels, const struct inputs *inputs, struct read_settings reading,
                             snug_error *error);
-/* Appends to the error's message the fields that would serve as labels, judged by their first records. Returns false.
+/* Appends to the error's message the fields that would serve as labels, judged by their first records, and counts them.
  */
+int labels_append_fields(const struct inputs *inputs, struct read_settings reading, snug_error *error);
+/* The same, for a caller that fails. Returns false. */
 bool labels_suggest_fields(const struct inputs *inputs, struct read_settings reading, snug_error *error);

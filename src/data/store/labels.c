@@ -25,7 +25,30 @@ struct cell_walk {
     bool is_list; /* `rest` is the inside of a JSON array */
     bool splits;  /* `rest` has labels between separators */
     struct buffer *scratch;
+    int64_t bits;     /* the length of a list of zeros and ones, and otherwise 0 */
+    int64_t position; /* in such a list */
+    struct label name;
 };
+
+/* A list of this many zeros and ones repeats one of them, so it is one-hot: a 1 marks the label of that position. */
+enum { MIN_ONE_HOT = 3 };
+
+/* What programs write for a missing value. The first are never labels. */
+#define MISSING_WORDS " #n/a <na> "
+#define DOUBTFUL_WORDS " na n/a "
+/* The hub's data sets mark a record without a label by -1. A class -1 would be more common than this. */
+static const double MAX_UNLABELLED_SHARE = 0.05;
+
+static int64_t count_bits(struct span list) {
+    int64_t count = 0;
+    double number = 0;
+    for (struct json_found item; json_walk(&list, &item); count++) {
+        if (!label_is_number(item.span, &number) || (number != 0 && number != 1)) {
+            return 0;
+        }
+    }
+    return count;
+}
 
 static struct cell_walk walk_cell(struct labels *labels, struct span cell) {
     const struct json_found text = json_plain_string(utf8_trimmed(cell));
@@ -34,12 +57,16 @@ static struct cell_walk walk_cell(struct labels *labels, struct span cell) {
                                        : json_found_unpack(&text, &labels->scratch[0]);
     const bool is_list = json_found_is_array(&list);
     return (struct cell_walk){is_list ? json_inside(&list) : text.span, is_list, labels->type == LABELS_MULTI,
-                              &labels->scratch[1]};
+                              &labels->scratch[1], is_list ? count_bits(json_inside(&list)) : 0};
 }
 
 static bool next_label(struct cell_walk *walk, struct span *label) {
     for (struct json_found item; walk->is_list ? json_walk(&walk->rest, &item) : walk->rest.length > 0;) {
-        if (walk->is_list) {
+        double bit = 0;
+        if (walk->bits >= MIN_ONE_HOT) {
+            walk->name = format_label("%lld", (long long)walk->position++);
+            *label = span_of(label_is_number(item.span, &bit) && bit == 1 ? walk->name.text : "");
+        } else if (walk->is_list) {
             *label = json_found_text(&item, walk->scratch);
         } else {
             int64_t end = 0;
@@ -50,7 +77,7 @@ static bool next_label(struct cell_walk *walk, struct span *label) {
             *label = span_between(walk->rest, 0, end);
             walk->rest = span_from(walk->rest, min64(end + 1, walk->rest.length));
         }
-        if (utf8_trimmed(*label).length > 0) {
+        if (utf8_trimmed(*label).length > 0 && !word_is_among(utf8_trimmed(*label), MISSING_WORDS)) {
             return true;
         }
     }
@@ -79,6 +106,8 @@ bool labels_survey(struct labels *labels, struct span cell, int32_t *stratum, sn
     struct cell_walk walk = walk_cell(labels, cell);
     labels->records++;
     labels->lists += walk.is_list;
+    labels->bit_pairs += walk.bits == 2;
+    labels->gaps += span_is_blank(cell) || word_is_among(utf8_trimmed(cell), MISSING_WORDS DOUBTFUL_WORDS "none - ? ");
     survey_number(labels, cell);
     *stratum = -1;
     for (struct span label; labels->type != LABELS_NUMBER && next_label(&walk, &label);) {
@@ -176,19 +205,53 @@ static bool number_labels(struct labels *labels, snug_error *error) {
     return ok;
 }
 
-bool labels_conclude(struct labels *labels, const char *field, snug_error *error) {
-    if (labels->type == LABELS_AUTO) {
-        const bool are_decimals =
-            labels->has_fraction && (double)labels->numbers >= MIN_NUMBER_SHARE * (double)labels->records;
-        const char *joined = find_joined_label(&labels->table);
-        /* Decimals with a comma are told from lists of numbered labels by their having no third part. */
-        if (joined && !(are_decimals && labels->numbers == labels->records)) {
-            return FAIL(error, SNUG_INVALID,
-                        "in '%.100s', '%s' may be several labels or one. Say which, with --label-type multi or "
-                        "--label-type single.",
-                        field, span_excerpt(span_of(joined), 60).text);
+/* A label that may as well mark the records that have none. */
+static const char *find_doubtful_label(const struct labels *labels) {
+    const struct label_table *table = &labels->table;
+    for (const struct label_entry *entry = table->entries; entry < table->entries + table->count; entry++) {
+        if (word_is_among(span_of(entry->name), DOUBTFUL_WORDS) ||
+            (strcmp(entry->name, "-1") == 0 && label_table_find(table, span_of("0")) >= 0 &&
+             (double)entry->records < MAX_UNLABELLED_SHARE * (double)labels->records)) {
+            return entry->name;
         }
-        labels->type = labels->lists > 0 ? LABELS_MULTI : are_decimals ? LABELS_NUMBER : LABELS_SINGLE;
+    }
+    return NULL;
+}
+
+static bool guess_type(struct labels *labels, const char *field, snug_error *error) {
+    const int64_t filled = labels->records - labels->gaps;
+    const bool are_decimals = labels->has_fraction && (double)labels->numbers >= MIN_NUMBER_SHARE * (double)filled;
+    const char *joined = find_joined_label(&labels->table);
+    const char *doubtful = are_decimals || labels->lists > 0 ? NULL : find_doubtful_label(labels);
+    if (joined) {
+        return FAIL(error, SNUG_INVALID,
+                    "in '%.100s', '%s' may be several labels or one%s. Say which, with --label-type multi or "
+                    "--label-type %s.",
+                    field, span_excerpt(span_of(joined), 60).text, are_decimals ? " number" : "",
+                    are_decimals ? "number" : "single");
+    }
+    if (labels->lists > 0 && 2 * labels->lists < filled) {
+        return FAIL(error, SNUG_INVALID,
+                    "'%.100s' has a list in only %s of %s records. Say whether a record has one label or several, "
+                    "with --label-type single or --label-type multi.",
+                    field, format_count(labels->lists).text, format_count(filled).text);
+    }
+    labels->type = labels->lists > 0 ? LABELS_MULTI : are_decimals ? LABELS_NUMBER : LABELS_SINGLE;
+    return !doubtful || FAIL(error, SNUG_INVALID,
+                             "in '%.100s', '%s' may be a label or mark records that have none. Empty those cells, or "
+                             "give --label-type single to learn it as a label.",
+                             field, doubtful);
+}
+
+bool labels_conclude(struct labels *labels, const char *field, snug_error *error) {
+    if (labels->lists > 0 && labels->bit_pairs == labels->lists) {
+        return FAIL(error, SNUG_INVALID,
+                    "'%.100s' has marks for two labels, as in [0, 1]. Write the names of the labels that apply, as in "
+                    "[\"spam\"].",
+                    field);
+    }
+    if (labels->type == LABELS_AUTO && !guess_type(labels, field, error)) {
+        return false;
     }
     if (labels->type == LABELS_NUMBER) {
         label_table_free(&labels->table);

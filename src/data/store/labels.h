@@ -24,6 +24,8 @@ struct labels {
     /* From the first pass: */
     int64_t records;
     int64_t lists;     /* records whose labels are in brackets */
+    int64_t bit_pairs; /* those that are two of 0 and 1, which may be labels or marks for two labels */
+    int64_t gaps;      /* records with a word that may stand for a missing value */
     int64_t overflows; /* labels that the table did not take */
     int64_t numbers;   /* records with a number, and the mean and the summed squared deviations of those */
     double mean;

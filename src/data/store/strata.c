@@ -8,7 +8,8 @@
 
 enum {
     BISECTIONS = 24,
-    MAX_EXACT_RECORDS = 2000, /* chance holds out a larger number within a few percent */
+    MIN_VALIDATED_RECORDS = 8, /* a label with this many has one held out, however small the share */
+    MAX_EXACT_RECORDS = 2000,  /* chance holds out a larger number within a few percent */
 };
 
 struct candidate {
@@ -39,8 +40,9 @@ void strata_set_goals(struct strata *strata, uint64_t key) {
         struct stratum *stratum = &strata->items[i];
         const double expected = stratum->wanted;
         const bool is_large = expected > MAX_EXACT_RECORDS;
-        stratum->wanted =
-            fmin(floor(expected + random_uniform(random_at(key, (uint64_t)i))), (double)stratum->records - 1);
+        const double rounded = floor(expected + random_uniform(random_at(key, (uint64_t)i)));
+        const double least = expected > 0 && stratum->records >= MIN_VALIDATED_RECORDS;
+        stratum->wanted = fmin(fmax(rounded, least), (double)stratum->records - 1);
         stratum->low = is_large;
         stratum->high = is_large ? 1 : stratum->wanted > 0 ? (expected + 5 * sqrt(expected) + 10) / expected : 0;
     }
