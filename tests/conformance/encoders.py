@@ -3,6 +3,7 @@
 import json
 import random
 
+import pytest
 import tokenizers
 import torch
 import transformers
@@ -87,3 +88,9 @@ def assert_stepped(before, after):
         if parameter.grad is not None:
             tolerance = 3e-4 * parameter.grad.abs().max() + 3e-6 * largest + 3e-7
             assert (parameter - moved[name] - parameter.grad).abs().max() < tolerance, name
+
+
+def first_is_quick(cases):
+    """Leaves all cases but the first to make check-full."""
+    first, *rest = (case if isinstance(case, tuple) else (case,) for case in cases)
+    return [pytest.param(*first), *(pytest.param(*case, marks=pytest.mark.full) for case in rest)]

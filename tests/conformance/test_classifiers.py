@@ -10,7 +10,7 @@ import pytest
 import torch
 import transformers
 from conftest import download, json_lines, probe, run, snug, write_lines
-from encoders import CONFIGS, ENCODERS, assert_stepped, make_model, sentences, step_once, write_records
+from encoders import CONFIGS, ENCODERS, assert_stepped, first_is_quick, make_model, sentences, step_once, write_records
 from sklearn import metrics
 from transformers import AutoModelForMaskedLM, AutoModelForSequenceClassification, AutoTokenizer
 
@@ -32,7 +32,7 @@ def assert_same_predictions(ours, theirs):
     assert [each["score"] for each in ours] == pytest.approx([each["score"] for each in theirs], abs=1e-4)
 
 
-@pytest.mark.parametrize("family", CONFIGS)
+@pytest.mark.parametrize("family", first_is_quick(CONFIGS))
 def test_the_gradient_on_pairs_that_are_cut_is_that_of_transformers(family, tmp_path):
     model, tokenizer = make_model(family, AutoModelForSequenceClassification, tmp_path / "m", **LABELS)
     first, second, labels = sentences(9), sentences(9, seed=1), [i % 3 for i in range(9)]
@@ -73,7 +73,7 @@ def test_the_other_losses_are_those_of_transformers(problem, tmp_path):
 
 @pytest.mark.parametrize(
     ("family", "options"),
-    [("bert", []), ("roberta", ["--lora", 4]), ("distilbert", ["--lora", 4]), ("llama", ["--lora", 4])],
+    first_is_quick([("bert", []), *[(family, ["--lora", 4]) for family in ["roberta", "distilbert", "llama"]]]),
 )
 def test_a_new_head_loads_in_the_pipeline_with_its_labels_and_is_scored_as_by_scikit_learn(family, options, tmp_path):
     head = AutoModelForMaskedLM if family in ENCODERS else transformers.AutoModelForCausalLM
@@ -167,7 +167,7 @@ def mask(ids, number, tokenizer, kept):
     return inputs, labels
 
 
-@pytest.mark.parametrize("family", ENCODERS)
+@pytest.mark.parametrize("family", first_is_quick(ENCODERS))
 def test_the_gradient_of_masked_text_is_that_of_transformers(family, tmp_path):
     model, tokenizer = make_model(family, AutoModelForMaskedLM, tmp_path / "m")
     data = write_lines(tmp_path / "d.txt", [" ".join(sentences(200))])

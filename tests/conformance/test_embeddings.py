@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import transformers
 from conftest import download, run, snug
-from encoders import assert_stepped, make_model, sentences, step_once, write_records
+from encoders import assert_stepped, first_is_quick, make_model, sentences, step_once, write_records
 from sentence_transformers import SentenceTransformer
 from sentence_transformers.sentence_transformer import losses, modules
 
@@ -32,7 +32,7 @@ def write_triples(path, columns):
 
 @pytest.mark.parametrize(
     ("family", "pooling", "count"),
-    [("bert", "mean", 2), ("mpnet", "mean", 3), ("modernbert", "cls", 2), ("llama", "lasttoken", 3)],
+    first_is_quick([("mpnet", "mean", 3), ("bert", "mean", 2), ("modernbert", "cls", 2), ("llama", "lasttoken", 3)]),
 )
 def test_the_gradient_over_many_micro_batches_is_that_of_the_whole_batch(family, pooling, count, tmp_path):
     model = make_embedder(family, pooling, tmp_path)
@@ -50,6 +50,7 @@ def test_the_gradient_over_many_micro_batches_is_that_of_the_whole_batch(family,
     assert embed(tmp_path / "r/model", columns[0]) == pytest.approx(trained.encode(columns[0]), abs=2e-4)
 
 
+@pytest.mark.full
 def test_an_adapter_and_its_merged_model_load_in_sentence_transformers(tmp_path):
     before = make_embedder("bert", "cls", tmp_path)
     columns = [sentences(40, seed=column) for column in range(2)]

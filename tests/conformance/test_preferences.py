@@ -7,7 +7,7 @@ import pytest
 import transformers
 import trl
 from conftest import json_lines, metrics, snug
-from encoders import make_model, sentences, write_records
+from encoders import first_is_quick, make_model, sentences, write_records
 
 TEMPLATE = "{% for m in messages %}<s>{{ m.role }}\n{{ m.content }}</s>{% endfor %}"
 TEMPLATE += "{% if add_generation_prompt %}<s>assistant\n{% endif %}"
@@ -54,7 +54,7 @@ def make_decoder(folder, has_template):
     return model, tokenizer
 
 
-@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("layout", first_is_quick(LAYOUTS))
 def test_the_curve_and_the_weights_are_those_of_trl(layout, tmp_path):
     model, tokenizer = make_decoder(tmp_path / "m", "messages" in layout)
     records = [LAYOUTS[layout](*row) for row in ROWS]

@@ -65,9 +65,12 @@ static void check_card(int generation, enum reach reach) {
         assert_int_equal(standin_count("tensor_products") > 0, generation >= 75 && type_is_half(types[i]));
         assert_near(standin_count("leaked"), 0, 0);
     }
-    program_expect(0, OP_CHECK, "cuda:0 int8 all");
-    check_families_follow_the_cpu("cuda:0");
-    check_checkpoints_move("cuda:0");
+    /* The rest uses no tensor cores, so below REACH_ALL a card without them stands for all. */
+    if (generation < 75 || gpu_reach() == REACH_ALL) {
+        program_expect(0, OP_CHECK, "cuda:0 int8 all");
+        check_families_follow_the_cpu("cuda:0");
+        check_checkpoints_move("cuda:0");
+    }
 }
 
 TEST(every_task_follows_the_cpu_on_a_card) {
@@ -109,7 +112,7 @@ TEST(sm_120_passes_the_cases_without_spills_and_follows_the_cpu) {
 }
 
 TEST(a_tiny_model_trains_in_fp16_on_a_p100) {
-    require_reach(REACH_COMMON);
+    require_reach(REACH_ALL);
     use_standin(60);
     check_training_in_fp16("cuda:0");
 }
