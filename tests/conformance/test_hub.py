@@ -253,8 +253,8 @@ def test_a_model_that_is_missing_damaged_or_unknown_is_named_so(hub, tmp_path, m
     assert "pytorch_model.bin: it is no file of PyTorch" in refusal(2)
     hub.requests.clear()
     monkeypatch.setenv("HF_HOME", str(tmp_path / "other"))
-    hub.files["config.json"] = json.dumps({"model_type": "bert"}).encode()
-    assert '"bert" is not supported' in refusal(2)
+    hub.files["config.json"] = json.dumps({"model_type": "xlnet"}).encode()
+    assert '"xlnet" is not supported' in refusal(2)
     assert not any(request[1].endswith(".bin") for request in hub.requests)
 
 

@@ -11,10 +11,12 @@ import shutil
 import subprocess
 import textwrap
 
+import encoders
 import pytest
 from chats import make_tokenizer
 from conftest import ROOT, run, snug, write_lines
 from models import make_model
+from transformers import AutoModelForMaskedLM
 from translators import make_translator
 
 COMMAND = re.compile(r"^    (?:\$ )?((?:echo .* \| |mpirun .* )?snug [a-z-].*?)(?: +# .*)?$", re.MULTILINE)
@@ -30,6 +32,7 @@ MODELS = {
     "Qwen/Qwen2.5-7B": "qwen2",
 }
 TRANSLATORS = {"Helsinki-NLP/opus-mt-fr-en": "marian", "facebook/nllb-200-distilled-600M": "nllb"}
+ENCODERS = {"sentence-transformers/all-MiniLM-L12-v2": "bert", "google-bert/bert-base-uncased": "bert"}
 SMALL = "--layers 1 --width 64 --heads 2 --context 32"
 SHAPE = r" --(layers|width|heads|context) \S+"
 LENGTH = r" --(minutes|epochs|steps) \S+"
@@ -81,12 +84,18 @@ def reader_folder(tmp_path_factory, corpus):
         write_lines(folder / name, lines)
     (folder / "stories").mkdir()
     write_lines(folder / "stories" / "one.txt", lines)
-    for name in ["dev.txt", "val.fr", "val.en", "test.fr", "test.en"]:
+    for name in ["dev.txt", "val.fr", "val.en", "test.fr", "test.en", "new.txt", "passages.txt"]:
         write_lines(folder / name, lines[:3])
     write_lines(folder / "words", ["<blank>", "<s>", "</s>", *sorted(set(words))])
     write_lines(folder / "mots", ["<blank>", "<s>", "</s>", *sorted(set(words), reverse=True)])
     write_lines(folder / "reviews.csv", ["stars,review", *(f"5,{line}" for line in lines)])
-    write_lines(folder / "pairs.jsonl", [json.dumps({"question": line, "answer": "yes"}) for line in lines[:60]])
+    write_lines(folder / "all-tickets.txt", lines)
+    for name in ["tickets.csv", "test.csv"]:
+        write_lines(folder / name, ["text,team", *(f"{line},team {i % 3}" for i, line in enumerate(lines[:60]))])
+    for name in ["pairs.jsonl", "test.jsonl"]:
+        write_lines(folder / name, [json.dumps({"question": line, "answer": "yes"}) for line in lines[:60]])
+    preferences = [{"prompt": word, "chosen": "yes", "rejected": "no"} for word in words[:60]]
+    write_lines(folder / "preferences.jsonl", map(json.dumps, preferences))
     chats = [[{"role": role, "content": line} for role in ["user", "assistant"]] for line in lines[:60]]
     write_lines(folder / "chats.jsonl", [json.dumps({"messages": chat}) for chat in chats])
     units = (
@@ -108,12 +117,14 @@ def hub_cache(tmp_path_factory, corpus):
     """A Hugging Face cache with a tiny random model under each hub name that the manual uses."""
     folder = tmp_path_factory.mktemp("hub")
     tokenizer = make_tokenizer("smollm2", corpus, folder / "tokenizer")
-    for name, family in (MODELS | TRANSLATORS).items():
+    for name, family in (MODELS | TRANSLATORS | ENCODERS).items():
         repository = folder / f"models--{name.replace('/', '--')}"
         snapshot = repository / "snapshots" / ("0" * 40)
         snapshot.mkdir(parents=True)
         if name in TRANSLATORS:
             make_translator(family, snapshot)
+        elif name in ENCODERS:
+            encoders.make_model(family, AutoModelForMaskedLM, snapshot)
         else:
             make_model(family, snapshot, tokenizer)
         (repository / "refs").mkdir()
